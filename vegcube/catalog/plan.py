@@ -48,6 +48,8 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     merged: bool = False  # All dates are composited into one map.
 
+    description = ""
+
     @property
     def grid(self) -> GeoBox:
         return self.reader.grid
@@ -61,6 +63,14 @@ class Plan:
         """The days that have a scene."""
         days = sorted({scene.date for scene in self.scenes if scene.date})
         return pd.DatetimeIndex(days, name="time").as_unit("ns")
+
+    @property
+    def last_day(self) -> pd.Timestamp | None:
+        """The last day that any scene covers."""
+        if self.days.empty:
+            return None
+        calendar = self.reader.decoder.product.calendar
+        return calendar.end(self.days[-1:])[0] - pd.Timedelta(days=1) if calendar else self.days[-1]
 
     @functools.cached_property
     def time(self) -> pd.DatetimeIndex:

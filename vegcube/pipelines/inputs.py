@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
+from vegcube.catalog.planned import Planned
 from vegcube.cube.draft import Draft, Outcome, Task, fingerprint, lasting_chunks
 from vegcube.cube.storage import Folder
 
@@ -20,7 +22,7 @@ class Inputs:
     another name for the input's first variable.
     """
 
-    def __init__(self, plans: Mapping[str, Any], meanings: Mapping[str, str] = {}) -> None:
+    def __init__(self, plans: Mapping[str, Planned], meanings: Mapping[str, str] = {}) -> None:
         self.plans = plans
         self.names: dict[str, dict[Hashable, Hashable]] = {}  # By role: its own name → the cube's.
         self.template: xr.Dataset = xr.Dataset()
@@ -43,14 +45,19 @@ class Inputs:
             self.template = self.template.merge(part, combine_attrs="override")
 
     @property
-    def first(self) -> Any:
+    def first(self) -> Planned:
         return next(iter(self.plans.values()))
 
     @property
-    def newest(self) -> Any:
+    def newest(self) -> Planned:
         """The first input, or the last of the sensors that carry its record on."""
         sensors = [plan for role, plan in self.plans.items() if role.startswith("source")]
         return sensors[-1] if sensors else self.first
+
+    @property
+    def last_day(self) -> pd.Timestamp | None:
+        """The last day that the newest input covers."""
+        return getattr(self.newest, "last_day", None)
 
     def notes(self) -> list[str]:
         """What planning found that a reader should know."""
@@ -78,7 +85,7 @@ class Inputs:
         return Draft(folder, self.template.assign_attrs(attrs), chunks, tasks)
 
 
-def describe(plan: Any) -> str:
+def describe(plan: Planned) -> str:
     """What an input holds and when, in a line."""
     template = plan.template
     text = getattr(plan, "description", "") or ", ".join(map(str, template.data_vars))

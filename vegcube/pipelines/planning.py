@@ -28,6 +28,8 @@ class JobPlan:
         output = Folder.at(recipe.output)
         output.check_ours("output")
         inputs = Inputs(recipe.plans(), recipe.meanings)
+        if recipe.max_age is not None and inputs.last_day is None:
+            raise InputError("The job's first input has no dates to be too old; remove max_age.")
         template = inputs.template
         per_pixel = job_named(recipe.job).check(recipe, template)
         cube = sum(data.nbytes for data in template.data_vars.values())
@@ -50,12 +52,11 @@ class JobPlan:
 
     def grid_in_words(self) -> str:
         grid = self.inputs.first.grid
+        assert grid.crs
         crs = grid.crs.proj
-        named = (
-            crs.name.lower() not in ("unnamed", "unknown", "undefined")
-            or not crs.coordinate_operation
-        )
-        name = crs.name if named else crs.coordinate_operation.method_name
+        name = crs.name
+        if crs.coordinate_operation and name.lower() in ("unnamed", "unknown", "undefined"):
+            name = crs.coordinate_operation.method_name
         unit = (
             "°" if is_geographic(grid) else " " + crs.axis_info[0].unit_name.replace("metre", "m")
         )

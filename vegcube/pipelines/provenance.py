@@ -38,7 +38,7 @@ def record_of(run: Run, report: Report, facts: dict[str, str], files: list[str])
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "findings": [report.headline, *report.findings],
             "summary": report.summary,
-            "freshness": freshness(run.inputs.newest, run.recipe.max_age),
+            "freshness": freshness(run.inputs.last_day, run.recipe.max_age),
             "notes": run.notes,
             "skipped": run.skipped,
             "plan": facts,
@@ -63,6 +63,7 @@ def record_of(run: Run, report: Report, facts: dict[str, str], files: list[str])
 def write_catalog(run: Run, report: Report, files: list[str]) -> list[str]:
     """Describe the output's files as a catalogue of one STAC item, and name the new files."""
     grid, time = run.inputs.first.grid, run.inputs.template.indexes.get("time")
+    assert grid.crs
     boxes = [] if is_local(grid.crs) else Area.of(grid.extent).boxes()
     footprint = shapely.union_all([shapely.box(*box) for box in boxes])
     span = (

@@ -8,10 +8,12 @@ from typing import Any
 
 import dask.base
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
+from vegcube.catalog.area import Outline
 from vegcube.catalog.weather.blocks import Block
 from vegcube.catalog.weather.clock import HOUR
 from vegcube.catalog.weather.fields import Field
@@ -49,6 +51,9 @@ def plan_weather(source: Any, **options: Any) -> "WeatherPlan":
 class WeatherPlan:
     """Everything about a cube of weather but its values."""
 
+    description = ""
+    scenes = superseded = skipped = ()
+
     def __init__(self, source: Any, options: Options) -> None:
         self.notes: list[str] = []
         self._options = options
@@ -66,6 +71,14 @@ class WeatherPlan:
     def grid(self) -> GeoBox | None:
         """None for weather at sites."""
         return self._target.grid
+
+    @property
+    def outline(self) -> Outline | None:
+        return self._target.outline
+
+    @property
+    def last_day(self) -> pd.Timestamp:
+        return self._schedule.last_day
 
     @property
     def time(self) -> Dates:

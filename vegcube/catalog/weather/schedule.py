@@ -52,6 +52,13 @@ class Schedule:
         self._filled = {name: dates[kept[0] : kept[-1] + 1] for name, dates in filled.items()}
         self.time = dates_of(self._edges[:-1], self._calendar)
 
+    @property
+    def last_day(self) -> pd.Timestamp:
+        """The last day that is filled. A model's 30 February counts as that month's last."""
+        month, _, day = day_of(self._edges[-1] - 1, self._calendar).rpartition("-")
+        first = pd.Timestamp(month)
+        return first.replace(day=min(int(day), first.days_in_month))
+
     @functools.cached_property
     def solar_days(self) -> NDArray[np.float64]:
         """The day of the year in the middle of each date."""
