@@ -65,13 +65,29 @@ def _extremes(
     width = right - left
     low, high = np.full(width, np.float32(np.inf)), np.full(width, np.float32(-np.inf))
     count, latest = np.zeros(width, np.int32), np.full(width, np.int32(-1))
-    for member in range(len(rows)):
-        values, sample = reference[rows[member], left:right], samples[member]
+    last = len(rows) - 1
+    for first in range(0, len(rows), 4):  # Four dates a pass; seeing the last again does no harm.
+        a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        row_a, row_b, row_c, row_d = rows[a], rows[b], rows[c], rows[d]
+        sample_a, sample_b, sample_c, sample_d = samples[a], samples[b], samples[c], samples[d]
         for pixel in range(width):
-            value, least, most, previous = values[pixel], low[pixel], high[pixel], latest[pixel]
-            seen = np.isfinite(value)
-            low[pixel] = value if seen & (value < least) else least
-            high[pixel] = value if seen & (value > most) else most
-            count[pixel] += seen & (sample != previous)
-            latest[pixel] = sample if seen else previous
+            column = np.uint64(left + pixel)
+            state = low[pixel], high[pixel], count[pixel], latest[pixel]
+            state = _see(state, reference[row_a, column], sample_a)
+            state = _see(state, reference[row_b, column], sample_b)
+            state = _see(state, reference[row_c, column], sample_c)
+            state = _see(state, reference[row_d, column], sample_d)
+            low[pixel], high[pixel], count[pixel], latest[pixel] = state
     return low, high, count
+
+
+@callee
+def _see(state: tuple, value: np.float32, sample: np.int32) -> tuple:
+    least, most, count, previous = state
+    seen = np.isfinite(value)
+    return (
+        value if seen & (value < least) else least,
+        value if seen & (value > most) else most,
+        np.int32(count + (seen & (sample != previous))),
+        sample if seen else previous,
+    )

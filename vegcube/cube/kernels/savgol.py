@@ -10,11 +10,13 @@ These arrays describe the sorted time axis, and every range of dates includes bo
 - `windows[date]`, `weights[date]`: the dates that smooth it in a gap-free pixel, and their weights.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from vegcube.cube.kernels.compiling import callee, filled, given, kernel
+from vegcube.cube.kernels.compiling import borrowing_callee, callee, filled, given, kernel
 
 Block = NDArray[np.float32]
 Times = NDArray[np.float64]
@@ -23,12 +25,13 @@ Six = tuple[np.float32, ...]
 
 MOST_ROUNDS = 10
 
-_STRIP_VALUES = 2**17  # The working arrays of a strip of pixels stay in the second-level cache.
+_STRIP_VALUES = 2**19  # A strip stays in cache, yet its rows are long enough to be prefetched.
+_WIDEST = 2**10
 _STREAM_WIDTH = 2**13  # Without gaps, only one window's dates need to.
+_KEPT_VALUES = 2**17  # Room for the polynomials of windows that runs end in.
 _START = np.int64(0)  # A literal 0 would make numba compile each callee again.
 _NAN = np.float32(np.nan)
 _ZERO = np.float32(0)
-_TINY = np.finfo(np.float32).tiny
 
 _AXIS = (given("float64"), given("int32"), given("int32", 2), numba.int64)
 _FILTER = (
@@ -75,14 +78,20 @@ def savgol(
     weights: Block,
 ) -> None:
     """Fill each pixel's gaps, then smooth it."""
-    done = _smooth_until_a_gap(series, windows, weights, out)
-    values, work, runs = _workspace(series)
-    for left in range(done, series.shape[1], values.shape[1]):
-        width = min(values.shape[1], series.shape[1] - left)
-        count = _load(series, left, width, time, reach, values, work, runs)
-        for date in range(len(values)):
-            _convolve(values, _START, width, date, windows, weights, out[date, left:])
-        _refit(values, runs[:count], time, spans, order, windows, weights, out, left)
+    pixels, done = series.shape[1], _START
+    while done < pixels:  # Straight from the block, for as long as nothing is missing.
+        width = min(_STREAM_WIDTH, pixels - done)
+        if _filter(series, done, width, windows, weights, out, done, _START) < len(series):
+            break
+        done += width
+    values, waits, runs = _workspace(series, _STRIP_VALUES)
+    bases, kept = _no_bases(order, weights)
+    for left in range(done, pixels, values.shape[1]):
+        width = min(values.shape[1], pixels - left)
+        _fill(series, left, width, time, reach, values, waits)
+        _filter(values, _START, width, windows, weights, out, left, len(series))
+        count = _find_runs(values, width, reach, runs)
+        _refit(values, runs[:count], time, spans, windows, bases, kept, out, left)
 
 
 @kernel(*_FILTER)
@@ -97,115 +106,93 @@ def raise_to_envelope(
     weights: Block,
 ) -> None:
     """Turn the long-term curve in `out` into the upper envelope of Chen et al. (2004)."""
-    values, work, runs = _workspace(series)
-    trust, raised, fit = np.empty_like(values), np.empty_like(values), np.empty_like(values)
+    values, raised, runs = _workspace(series, _STRIP_VALUES // 8)
+    bases, kept = _no_bases(order, weights)
+    trust, fit = np.empty_like(values), np.empty_like(values)
     least = np.empty(values.shape[1])
     for left in range(0, series.shape[1], values.shape[1]):
         width = min(values.shape[1], series.shape[1] - left)
-        count = _load(series, left, width, time, reach, values, work, runs)
-        _copy(out, left, width, fit)
+        _fill(series, left, width, time, reach, values, raised)
+        count = _find_runs(values, width, reach, runs)
+        for date in range(len(values)):
+            for pixel in range(width):
+                fit[date, pixel] = out[date, np.uint64(left + pixel)]
         _weigh(values, fit, width, trust)
         least[:] = np.inf
         for _ in range(MOST_ROUNDS):
             for date in range(len(values)):
                 for pixel in range(width):
                     raised[date, pixel] = max(values[date, pixel], fit[date, pixel])
-            for date in range(len(values)):
-                _convolve(raised, _START, width, date, windows, weights, fit[date])
-            _refit(raised, runs[:count], time, spans, order, windows, weights, fit, _START)
+            _filter(raised, _START, width, windows, weights, fit, _START, len(series))
+            _refit(raised, runs[:count], time, spans, windows, bases, kept, fit, _START)
             if not _keep_closer(values, fit, trust, width, least, out, left):
                 break
 
 
 @callee
-def _workspace(series: Block) -> tuple[Block, Block, Indices]:
+def _workspace(series: Block, size: int) -> tuple[Block, Block, Indices]:
     """Room for one strip's values, for filling its gaps, and for its runs."""
     dates, pixels = series.shape
-    width = max(1, min(pixels, max(64, _STRIP_VALUES // dates // 64 * 64)))
+    width = max(1, min(pixels, max(64, min(size // dates, _WIDEST) // 64 * 64)))
     return (
         np.empty((dates, width), np.float32),
-        np.empty((3, dates, width), np.float32),
-        np.empty((dates * width, 3), np.int32),
+        np.empty((dates, width), np.float32),
+        np.empty((dates * width + 1, 3), np.int32),
     )
 
 
 @callee
-def _load(
-    series: Block,
-    left: int,
-    width: int,
-    time: Times,
-    reach: Indices,
-    values: Block,
-    work: Block,
-    runs: Indices,
-) -> int:
-    """Put a strip in `values` with its gaps filled, and count the runs that may need refitting."""
-    if _copy(series, left, width, values) and _fill(values, width, time, reach, work):
-        return _find_runs(values, width, reach, runs)
-    return 0
+def _no_bases(order: int, weights: Block) -> tuple[Times, Indices]:
+    """Room for some windows' polynomials, and for which window each set belongs to."""
+    slots = max(1, min(weights.size, _KEPT_VALUES // ((order + 1) * weights.shape[1])))
+    return np.empty((slots, order + 1, weights.shape[1])), np.full((slots, 2), -1, np.int32)
 
 
 @callee
-def _copy(series: Block, left: int, width: int, strip: Block) -> bool:
-    """Copy a strip out of a block, and say whether anything is missing."""
-    missing = False
-    for date in range(len(series)):
-        for pixel in range(width):
-            value = series[date, np.uint64(left + pixel)]  # Unsigned, or it won't vectorise.
-            strip[date, pixel] = value
-            missing |= not np.isfinite(value)
-    return missing
-
-
-@callee
-def _fill(values: Block, width: int, time: Times, reach: Indices, work: Block) -> bool:
-    """Join the observations on either side of each short gap, and say whether gaps remain.
+def _fill(
+    series: Block, left: int, width: int, time: Times, reach: Indices, values: Block, waits: Block
+) -> None:
+    """Put a strip in `values`, joining the observations on either side of each short gap.
 
     Two sweeps carry the nearest observation along. They have no branch to mispredict, so the cost
     is the same for any number of gaps.
     """
-    near, age = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    bound = np.full(width, _NAN)
+    last = len(time) - 1
+    near, ages = np.zeros(width, np.float32), np.full(width, _NAN)
+    falling: Any = np.arange(last, -1, -1)  # Under a falling range, LLVM takes its scalar path.
+    for date in falling:
+        step = np.float32(time[min(date + 1, last)] - time[date])
+        for pixel in range(width):
+            # Unsigned, or it won't vectorise.
+            value, later, wait = series[date, np.uint64(left + pixel)], near[pixel], ages[pixel]
+            seen = np.isfinite(value)
+            near[pixel] = values[date, pixel] = value if seen else later
+            ages[pixel] = waits[date, pixel] = _ZERO if seen else wait + step
+
+    limits = np.full(width, _NAN)
     for date in range(len(time)):
-        step, limit = np.float32(time[date] - time[max(date - 1, 0)]), np.float32(reach[date])
-        _carry(values[date], step, limit, near, age, bound)
+        step = np.float32(time[date] - time[max(date - 1, 0)])
+        # Half way to the first date out of reach, so that rounding decides nothing.
+        beyond = time[reach[date] + 1] if reach[date] < last else np.inf
+        own_limit = np.float32((time[reach[date]] + beyond) / 2 - time[date])
         for pixel in range(width):
-            work[0, date, pixel] = near[pixel]
-            work[1, date, pixel] = age[pixel]
-            work[2, date, pixel] = bound[pixel]
-
-    bound[:] = _NAN
-    remaining = False
-    for date in range(len(time) - 1, -1, -1):
-        step = np.float32(time[min(date + 1, len(time) - 1)] - time[date])
-        row, earlier, ages, limits = values[date], work[0, date], work[1, date], work[2, date]
-        _carry(row, step, np.float32(date), near, age, bound)
-        for pixel in range(width):
-            before, since = earlier[pixel], ages[pixel]
-            between = before + (near[pixel] - before) * (since / max(since + age[pixel], _TINY))
-            joined = bound[pixel] <= limits[pixel]
-            row[pixel] = between if joined else _NAN
-            remaining |= not joined
-    return remaining
-
-
-@callee
-def _carry(row: Block, step: float, mark: float, near: Block, age: Block, marks: Block) -> None:
-    """Update each pixel's latest observation, the time since, and the mark of its date."""
-    for pixel in range(len(near)):
-        value, latest, since, old = row[pixel], near[pixel], age[pixel] + step, marks[pixel]
-        seen = np.isfinite(value)
-        near[pixel] = value if seen else latest
-        age[pixel] = _ZERO if seen else since
-        marks[pixel] = mark if seen else old
+            later, wait = values[date, pixel], waits[date, pixel]
+            before, age, limit = near[pixel], ages[pixel] + step, limits[pixel]
+            seen = wait == 0
+            between = before + (later - before) * (age / (age + wait))
+            between = between if age + wait <= limit else _NAN
+            values[date, pixel] = later if seen else between
+            near[pixel] = later if seen else before
+            ages[pixel] = _ZERO if seen else age
+            limits[pixel] = own_limit if seen else limit
 
 
 @callee
 def _find_runs(values: Block, width: int, reach: Indices, runs: Indices) -> int:
     """List each run's pixel, first date and last date, and count them."""
     starts = np.zeros(width, np.int32)
-    ending = np.empty(width, np.bool_)
+    eights = np.zeros(-(-width // 8), np.uint64)  # Few runs end, so look at eight flags at once.
+    ending = eights.view(np.uint8)
     count = 0
     for date in range(len(values)):
         following, broken = min(date + 1, len(values) - 1), reach[date] == date
@@ -217,34 +204,47 @@ def _find_runs(values: Block, width: int, reach: Indices, runs: Indices) -> int:
             starts[pixel] = np.int32(date + 1) if missing else start
             ending[pixel] = ends
             any_ending |= ends
-        if any_ending:
-            for pixel in range(width):
-                if ending[pixel]:
+        for eight in range(len(eights) * any_ending):
+            if eights[eight]:
+                for pixel in range(8 * eight, min(8 * eight + 8, width)):
                     runs[count, 0], runs[count, 1], runs[count, 2] = pixel, starts[pixel], date
-                    starts[pixel] = date + 1
-                    count += 1
+                    count += ending[pixel]
+        if broken:
+            starts[:] = date + 1
     return count
 
 
-@callee
-def _smooth_until_a_gap(series: Block, windows: Indices, weights: Block, out: Block) -> int:
-    """Smooth straight from the block for as long as nothing is missing; count the pixels done."""
-    for left in range(0, series.shape[1], _STREAM_WIDTH):
-        width = min(_STREAM_WIDTH, series.shape[1] - left)
-        date = _START
-        while date < len(series):
-            if _four_of_seven(windows, date):
-                missing = _convolve_four(series, left, width, date, weights, out)
-                date += 4
-            else:
-                missing = _convolve(series, left, width, date, windows, weights, out[date, left:])
-                date += 1
-            if missing:
-                return left
-    return series.shape[1]
+@borrowing_callee
+def _filter(
+    values: Block,
+    left: int,
+    width: int,
+    windows: Indices,
+    weights: Block,
+    out: Block,
+    place: int,
+    patience: int,
+) -> int:
+    """Smooth a strip into `out`, from the column `place` on, with the tabulated weights.
+
+    It stops at the first gap from the date `patience` on, and gives the date that it has reached.
+    """
+    date = _START
+    while date < len(values):
+        if _four_of_seven(windows, date):
+            missing, step = _convolve_four(values, left, width, date, weights, out, place), 4
+        else:
+            missing, step = (
+                _convolve(values, left, width, date, windows, weights, out[date, place:]),
+                1,
+            )
+        if missing and date >= patience:
+            break
+        date += step
+    return int(date)
 
 
-@callee
+@borrowing_callee
 def _four_of_seven(windows: Indices, first: int) -> bool:
     """Whether four dates in a row are each in the middle of a window of seven."""
     for date in range(first, first + 4):
@@ -253,29 +253,29 @@ def _four_of_seven(windows: Indices, first: int) -> bool:
     return True
 
 
-@callee
+@borrowing_callee
 def _convolve_four(
-    series: Block, left: int, width: int, date: int, weights: Block, out: Block
+    series: Block, left: int, width: int, date: int, weights: Block, out: Block, place: int
 ) -> bool:
     """`_convolve` for the default window, to the bit. Sharing the reads makes it twice as fast."""
     first, second = _of_neighbours(weights, date), _of_neighbours(weights, date + 1)
     third, fourth = _of_neighbours(weights, date + 2), _of_neighbours(weights, date + 3)
     missing = False
     for pixel in range(width):
-        column = np.uint64(left + pixel)
+        column, target = np.uint64(left + pixel), np.uint64(place + pixel)
         a, b, c = series[date - 3, column], series[date - 2, column], series[date - 1, column]
         d, e = series[date, column], series[date + 1, column]
         f, g = series[date + 2, column], series[date + 3, column]
         h, i, j = series[date + 4, column], series[date + 5, column], series[date + 6, column]
         missing |= not np.isfinite(d + e + f + g)
-        out[date, column] = d + _pull(d, (a, b, c, e, f, g), first)
-        out[date + 1, column] = e + _pull(e, (b, c, d, f, g, h), second)
-        out[date + 2, column] = f + _pull(f, (c, d, e, g, h, i), third)
-        out[date + 3, column] = g + _pull(g, (d, e, f, h, i, j), fourth)
+        out[date, target] = d + _pull(d, (a, b, c, e, f, g), first)
+        out[date + 1, target] = e + _pull(e, (b, c, d, f, g, h), second)
+        out[date + 2, target] = f + _pull(f, (c, d, e, g, h, i), third)
+        out[date + 3, target] = g + _pull(g, (d, e, f, h, i, j), fourth)
     return missing
 
 
-@callee
+@borrowing_callee
 def _of_neighbours(weights: Block, date: int) -> Six:
     row = weights[date]
     return row[0], row[1], row[2], row[4], row[5], row[6]
@@ -294,7 +294,7 @@ def _pull(centre: np.float32, others: Six, weights: Six) -> np.float32:
     )
 
 
-@callee
+@borrowing_callee
 def _convolve(
     values: Block, left: int, width: int, date: int, windows: Indices, weights: Block, out: Block
 ) -> bool:
@@ -319,7 +319,7 @@ def _convolve(
     return missing
 
 
-@callee
+@borrowing_callee
 def _neighbour(
     date: int, tap: int, first: int, last: int, weights: Block
 ) -> tuple[int, np.float32]:
@@ -334,14 +334,14 @@ def _refit(
     runs: Indices,
     time: Times,
     spans: Indices,
-    order: int,
     windows: Indices,
-    weights: Block,
+    bases: Times,
+    kept: Indices,
     out: Block,
     left: int,
 ) -> None:
     """Redo the dates near the ends of runs, whose tabulated windows reach into a gap."""
-    basis = np.empty((order + 1, weights.shape[1]))
+    order = bases.shape[1] - 1
     terms = np.empty(order + 1)
     for run in range(len(runs)):
         pixel, start, end = runs[run, 0], np.int64(runs[run, 1]), np.int64(runs[run, 2])
@@ -358,21 +358,24 @@ def _refit(
                 for date in range(low, high + 1):
                     out[date, left + pixel] = values[date, pixel]
                 continue
-            _orthonormalise(time, first, last, basis)
+            slot = np.uint32(first + (last - first) * len(time)) % np.uint32(len(bases))
+            if kept[slot, 0] != first or kept[slot, 1] != last:
+                kept[slot, 0], kept[slot, 1] = first, last
+                _orthonormalise(time, first, last, bases[slot])
             level = np.float64(values[first, pixel])
             for degree in range(order + 1):
                 term = 0.0
                 for date in range(first, last + 1):
-                    term += basis[degree, date - first] * (values[date, pixel] - level)
+                    term += bases[slot, degree, date - first] * (values[date, pixel] - level)
                 terms[degree] = term
             for date in range(low, high + 1):
                 fitted = level
                 for degree in range(order + 1):
-                    fitted += terms[degree] * basis[degree, date - first]
+                    fitted += terms[degree] * bases[slot, degree, date - first]
                 out[date, left + pixel] = fitted
 
 
-@callee
+@borrowing_callee
 def _window(spans: Indices, date: int, start: int, end: int) -> tuple[int, int]:
     """The dates whose polynomial smooths `date`, slid inwards at the ends of its run."""
     head, tail = spans[start, 1], spans[end, 0]
@@ -382,7 +385,7 @@ def _window(spans: Indices, date: int, start: int, end: int) -> tuple[int, int]:
     return max(spans[centre, 0], start), min(spans[centre, 1], end)
 
 
-@callee
+@borrowing_callee
 def _orthonormalise(time: Times, first: int, last: int, basis: Times) -> None:
     """Polynomials of rising degree, orthonormal on a window's dates, and so safe at any order."""
     size = last - first + 1
