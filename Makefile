@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-deploy lint bench constraints
+.PHONY: demo test test-deploy test-wheel lint docs bench constraints
 
 demo: .venv/.core  ## Run the monitor offline on a simulated landscape.
 	$(BIN)/vegcube demo
@@ -12,6 +12,18 @@ test: .venv/.test
 
 test-deploy: .venv/.test-deploy .venv/tools  ## Real clusters and Kubernetes, all on loopback.
 	PATH="$(CURDIR)/.venv/tools/bin:$$PATH" $(BIN)/pytest tests/deploy
+
+test-wheel: | $(BIN)/python  ## Build the wheel, install it alone, and run the demo elsewhere.
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir "$$scratch" .; \
+	$(BIN)/python -m venv --without-pip "$$scratch/env"; \
+	$(BIN)/python -m pip --python "$$scratch/env" install --quiet --no-compile \
+		--constraint constraints.txt "$$scratch"/*.whl; \
+	cd "$$scratch"; env -u PYTHONPATH env/bin/vegcube demo
+
+docs: .venv/.docs  ## Build the manual as a site, in build/docs. A warning is an error.
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/docs
+	cp build/docs/README.html build/docs/index.html
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -32,15 +44,9 @@ $(BIN)/python:
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) . && touch $@
 
-.venv/.test: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[test]' && touch $@
-
-.venv/.test-deploy: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[test-deploy]' && touch $@
+.venv/.%: pyproject.toml constraints.txt | $(BIN)/python  # The extra of that name.
+	$(INSTALL) '.[$*]' && touch $@
 
 .venv/tools: | $(BIN)/python
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge \
 		etcd kubernetes-client kubernetes-server kustomize
-
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[test,dev]' && touch $@

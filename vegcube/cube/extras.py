@@ -1,7 +1,9 @@
 """Heavy or niche libraries, and our own names, imported on use."""
 
+import subprocess
+import sys
 from collections.abc import Callable
-from importlib import import_module
+from importlib import import_module, metadata
 from typing import Any
 
 from vegcube.cube.errors import InputError
@@ -13,9 +15,27 @@ def require(module: str, extra: str) -> Any:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"This needs {error.name}, which is not installed. "
-            f"In vegcube's folder, run: pip install '.[{extra}]'"
+            f"This needs {error.name}, which is not installed. {how_to_install(extra)}"
         ) from None
+
+
+def how_to_install(extra: str) -> str:
+    """A sentence with the command that adds an extra's packages to the Python that is running.
+
+    It names them and not vegcube, which is not on PyPI and whose source may be gone.
+    """
+    from packaging.requirements import Requirement
+
+    installed = metadata.distribution("vegcube")
+    packages = [
+        f'"{text.partition(";")[0]}"'
+        for text in installed.requires or ()
+        if (marker := Requirement(text).marker) and marker.evaluate({"extra": extra})
+    ]
+    python = subprocess.list2cmdline([sys.executable])
+    by_uv = installed.read_text("INSTALLER") == "uv"  # Its environments have no pip.
+    install = f"uv pip install --python {python}" if by_uv else f"{python} -m pip install"
+    return f"To add vegcube's extra [{extra}], run: {install} {' '.join(packages)}"
 
 
 def lazy_names(

@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from vegcube.cube.errors import InputError
+from vegcube.cube.extras import how_to_install
 from vegcube.cube.measurements import is_labelled_code
 from vegcube.models.mapping import predict_map
 from vegcube.models.spatial import mixed
@@ -92,7 +93,7 @@ def estimators(recipe: PlotsRecipe) -> tuple[dict[str, Any], list[str]]:
     if not find_spec("tensorflow") and (networks := [name for name in models if "DNN" in name]):
         notes.append(
             f"TensorFlow is not installed, so the comparison leaves out {' and '.join(networks)}. "
-            "In vegcube's folder, run: pip install '.[neural]'"
+            + how_to_install("neural")
         )
         models = {name: model for name, model in models.items() if name not in networks}
     if len(recipe.survey.points) > _MOST_MIXED and models.pop("MixedModel", None) is not None:
