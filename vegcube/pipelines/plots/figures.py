@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
@@ -56,7 +55,7 @@ def coefficient_maps(mapper: Mapper, maps: xr.Dataset, terms: dict[str, str]) ->
     panels = np.ravel(grid)
     for axes, (name, term) in zip(panels, shown, strict=False):
         largest = max(map(abs, _range(maps[name]).values()))
-        mapper.values(axes, maps[name], term, cmap="BrBG", norm=CenteredNorm(0, largest))
+        mapper.values(axes, maps[name], term, cmap="BrBG", vmin=-largest, vmax=largest)
     for axes in panels[len(shown) :]:
         axes.set_visible(False)
     return figure

@@ -10,8 +10,9 @@ import shapely
 import xarray as xr
 from affine import Affine
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize, to_rgba
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -29,6 +30,7 @@ BROWN, TAN, PALE, MINT, TEAL = "#8c510a", "#dfc27d", "#f3efe2", "#80cdc1", "#016
 INK, NO_DATA = "#1f2a2a", "#a9aeb4"
 
 _WIDTH = 9  # Inches.
+_DOTS_PER_INCH = 150
 _MAP_PIXELS = 640
 _WIDE = 0.3  # Height over width.
 _KILOMETRES_PER_DEGREE = 111.2
@@ -36,7 +38,7 @@ _KILOMETRES_PER_DEGREE = 111.2
 
 def chart(description: str, height: float = 2.8, **grid: Any) -> tuple[Figure, Any]:
     """A figure with plain axes. The description is what a screen reader says."""
-    figure = Figure((_WIDTH, height), layout="constrained")
+    figure = Figure((_WIDTH, height), _DOTS_PER_INCH, layout="constrained")
     figure.set_label(description)
     axes = figure.subplots(**grid)
     for one in figure.axes:
@@ -114,11 +116,20 @@ class Mapper:
         height = np.clip((_WIDTH / columns - 0.6) * self._aspect, 0.8, 4.4 if rows == 1 else 3.2)
         return chart(description, rows * (height + 1.1), nrows=rows, ncols=columns, sharey=True)
 
-    def values(self, axes: Axes, data: xr.DataArray, label: str, **colours: Any) -> None:
-        """A map with a colour bar; `colours` are imshow's `cmap`, `vmin`, `vmax` or `norm`."""
-        image = self._draw(axes, data, **colours)
+    def values(
+        self,
+        axes: Axes,
+        data: xr.DataArray,
+        label: str,
+        cmap: str,
+        vmin: float | None = None,
+        vmax: float | None = None,
+    ) -> None:
+        """A map with a colour bar. By default the colours span the values."""
+        scale = ScalarMappable(Normalize(vmin, vmax), cmap)
+        self._draw(axes, data, scale)
         place = axes.inset_axes((-1.3, -0.42, 2.6, 0.11), transform=_inches_below(axes))
-        bar = axes.figure.colorbar(image, place, orientation="horizontal", ticks=MaxNLocator(5))
+        bar = axes.figure.colorbar(scale, place, orientation="horizontal", ticks=MaxNLocator(5))
         bar.set_label(label, fontsize=9, parse_math=False, labelpad=2)
         place.tick_params(labelsize=8)
 
@@ -128,7 +139,8 @@ class Mapper:
         """A map of classes; the legend gives each code's name and colour, in rising order."""
         names, colours = zip(*legend.values(), strict=True)
         edges = [code - 0.5 for code in legend] + [max(legend) + 0.5]
-        self._draw(axes, data, cmap=ListedColormap(colours), norm=BoundaryNorm(edges, len(legend)))
+        scale = ScalarMappable(BoundaryNorm(edges, len(legend)), ListedColormap(colours))
+        self._draw(axes, data, scale)
         axes.legend(
             [Patch(facecolor=colour, edgecolor=NO_DATA) for colour in colours],
             names,
@@ -154,23 +166,17 @@ class Mapper:
         lines = [self.place(shapely.get_coordinates(ring)) for ring in rings]
         axes.add_collection(LineCollection(lines, colors=INK, linewidths=0.5), autolim=False)
 
-    def _draw(self, axes: Axes, data: xr.DataArray, **colours: Any) -> Any:
-        values = self.north_up(data)
-        place: dict[str, Any] = {
-            "extent": self._extent,
-            "aspect": self._stretch,
-            "interpolation": "nearest",
-        }
-        gaps = np.where(self.covered & np.isnan(values), np.float32(1), np.nan)
-        if np.isfinite(gaps).any():
-            axes.imshow(gaps, cmap=ListedColormap([NO_DATA]), **place)
-        image = axes.imshow(values, **place, **colours)
+    def _draw(self, axes: Axes, data: xr.DataArray, scale: ScalarMappable) -> None:
+        # One image of bytes is resampled several times as fast as two of floats.
+        values = np.ma.masked_invalid(self.north_up(data))
+        picture = scale.to_rgba(values, bytes=True)
+        picture[self.covered & values.mask] = 255 * np.array(to_rgba(NO_DATA))
+        axes.imshow(picture, extent=self._extent, aspect=self._stretch, interpolation="nearest")
         for axis, sides in (axes.xaxis, "EW"), (axes.yaxis, "NS"):
             axis.set_major_locator(MaxNLocator(4))
             axis.set_major_formatter(functools.partial(_bearing, sides) if self._crs else "{x:.0f}")
         axes.tick_params(labelsize=8)
         self._scale_bar(axes)
-        return image
 
     def _scale_bar(self, axes: Axes) -> None:
         per_degree = _KILOMETRES_PER_DEGREE / self._stretch if self._crs else 1e-3

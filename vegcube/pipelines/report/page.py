@@ -8,9 +8,12 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 from markupsafe import Markup
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from vegcube import __version__
 
@@ -75,6 +78,9 @@ def template(package: str, name: str) -> Any:
 
 
 def _picture(figure: Figure) -> str:
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=150, pil_kwargs={"compress_level": 3})
+    canvas, content = FigureCanvasAgg(figure), io.BytesIO()
+    canvas.draw()  # `savefig` would draw twice.
+    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(
+        content, "png", compress_level=3
+    )
     return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
