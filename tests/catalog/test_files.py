@@ -27,6 +27,8 @@ DATES = ["2020-01-31", "2020-02-05"]
         ("ndvi_2020_04_22.tif", "2020-04-22"),
         ("ndvi_2020-4-2.tif", "2020-04-02"),
         ("chirps-v2.0.2020.04.2.tif", "2020-04-11"),
+        ("PKU_GIMMS_NDVI_V1.2_19820401.tif", "1982-04-01"),
+        ("PKU_GIMMS_NDVI_V1.2_19820402.tif", "1982-04-16"),
         ("ndvi_202004.tif", "2020-04-01"),
         ("ndvi_2020_250m.tif", None),
         ("ndvi_2020-02-31.tif", None),
@@ -159,15 +161,29 @@ def test_terra_aqua_versions_and_tiles(tmp_path):
     assert days(vc.open_files(tmp_path, "MYD13Q1", quality=None, period="16-day")) == ["2020-01-09"]
 
 
-@pytest.mark.parametrize("name", ["cube.zarr", "cube.nc", "upside-down.nc"])
+@pytest.mark.parametrize("name", ["cube.zarr", "cube", "cube.nc", "upside-down.nc"])
 def test_cubes_come_back(tmp_path, name):
     cube = random_cube(3, 5, 6)
-    if name.endswith("zarr"):
+    if not name.endswith(".nc"):
         vc.save(cube, tmp_path / name)
     else:
         turned = cube.isel(y=slice(None, None, -1)).transpose("x", "time", "y")
         (cube if name == "cube.nc" else turned).to_netcdf(tmp_path / name)
-    xr.testing.assert_allclose(vc.open_files(tmp_path / name).ndvi, cube.ndvi)
+    for given in tmp_path / name, tmp_path:
+        xr.testing.assert_allclose(vc.open_files(given).ndvi, cube.ndvi)
+
+
+def test_a_store_on_the_web(tmp_path, server):
+    vc.save(cube := random_cube(3, 5, 6), tmp_path / "cube")
+    xr.testing.assert_allclose(vc.open_files(f"{server.url}/cube/").ndvi, cube.ndvi)
+
+
+@pytest.mark.parametrize("reader", [vc.open_cube, vc.open_files, vc.open_weather])
+@pytest.mark.parametrize("content", ["", '{"zarr_form', "{}", "[]", "null", '{"zarr_format": 3}'])
+def test_a_store_with_damaged_metadata_is_named(tmp_path, reader, content):
+    (tmp_path / "zarr.json").write_text(content)
+    with pytest.raises(vc.ReadError, match=f"{tmp_path.name} is missing, damaged"):
+        reader(tmp_path)
 
 
 def test_a_file_that_is_written_again_is_read_again(tmp_path):

@@ -224,3 +224,10 @@ def test_a_cut_off_download_is_named(copy):
     copy.write_bytes(copy.read_bytes()[:5000])
     with pytest.raises(vc.ReadError, match="download it again"):
         vc.read_gedi(copy)
+
+
+@pytest.mark.parametrize("tops", [[25, 3], [2500, 300], [2500.0, 300.01]])
+def test_a_tables_heights_are_metres_or_centimetres_by_their_size(tops):
+    table = pd.DataFrame({"Longitude": [10, 10.1], "lat": 45, "pai": 1, "rh100": tops})
+    with pytest.warns(vc.DataWarning, match="filter skips them"):
+        np.testing.assert_allclose(vc.read_gedi(table).height, [25, 3], 1e-4)

@@ -47,6 +47,13 @@ def test_sstoi_is_read_by_position(read):
     np.testing.assert_allclose(read(header + rows), [0.15, np.nan, 0.35])
 
 
+def test_a_csv_of_dates_and_values(read):
+    rows = "1949-12-01, -9999.000\n1950-01-01, -1.620\n1950-02-01, -1.320\n"
+    index = read(f"Date, Nino Anom 3.4 Index missing value -99.99\n{rows}")
+    np.testing.assert_allclose(index.sel(time=["1950-01-01", "1950-02-01"]), [-1.62, -1.32])
+    assert index.size == 2
+
+
 @pytest.mark.parametrize("separator", [" ", "\t", ",", ";"])
 def test_anomalies_are_kept_however_they_were_saved(read, separator):
     text = f"\ufeff2000 2001\r\n2000{ROW}\r\n\r\n2001{ROW}\r\n-99.99\r\n2003 revised by NOAA"
@@ -64,6 +71,7 @@ def test_anomalies_are_kept_however_they_were_saved(read, separator):
         (f"2000 2001\n2000 0.1 0.2 0.3\n2001{ROW}", "Line 2"),
         (f"2000{ROW}\n2001 1 0.2 0.3 0.1 0.2 0.3 0.1 0.2 0.3", "Line 2"),
         (f"2000{ROW.replace('.', ',')}", "Line 1"),
+        ("DJF. 1950 24.72 -1.53\nJFM 1950 25.17 -1.34", "Line 1"),
         (f"2000{ROW}\n2000{ROW}", "repeats 2000-01"),
         (f"2000{ROW.replace('0.4', '14')}", "has 14 for 2000-10"),
     ],

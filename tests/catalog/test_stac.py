@@ -1,7 +1,6 @@
 import json
 from urllib.parse import parse_qs, urlsplit
 
-import h5py
 import numpy as np
 import pyproj
 import pystac
@@ -218,14 +217,3 @@ def test_mistakes(tmp_path, server):
     serve_pages(server, [], int)
     with pytest.raises(vc.InputError, match="covers the world; give an aoi"):
         vc.open_stac({"base": "cmr", "url": server.url}, "MCD12Q1")
-
-
-def test_a_remote_hdf5_file_cant_link_to_our_disk(tmp_path, server):
-    (tmp_path / "private").write_bytes(b"not for maps")
-    with h5py.File(tmp_path / "linked.nc", "w") as file:
-        file["inner/ndvi"] = h5py.ExternalLink(str(tmp_path / "other.h5"), "ndvi")
-    with h5py.File(tmp_path / "stored.nc", "w") as file:
-        file.create_dataset("ndvi", (3, 4), "uint8", external=[(str(tmp_path / "private"), 0, 12)])
-    for name in "linked.nc", "stored.nc":
-        with pytest.raises(vc.InputError, match="takes data from local files"):
-            vc.open_files(f"{server.url}/{name}")

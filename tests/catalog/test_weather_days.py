@@ -106,11 +106,44 @@ def test_every_sixth_hour_gives_no_sums_and_no_extremes():
     assert_agrees(vc.open_weather(land), by_day(era5())[["precipitation", "shortwave"]])
 
 
-def test_noon_is_not_the_day():
-    noons = era5()[["t2m"]].isel(time=slice(12, None, 24))
-    noons.t2m.attrs["GRIB_stepType"] = "instant"
+@pytest.mark.parametrize("hour", [0, 12])
+def test_one_hour_is_not_the_day(hour):
+    moments = era5()[["t2m"]].isel(time=slice(hour, None, 24))
+    moments.t2m.attrs["GRIB_stepType"] = "instant"
     with pytest.raises(vc.InputError, match="one moment of each day"):
-        vc.open_weather(noons)
+        vc.open_weather(moments)
+
+
+@pytest.mark.parametrize(
+    ("how", "expected"),
+    [
+        ("mean", {"tmean": 10, "precipitation": 24, "shortwave": 100, "pressure": 98}),
+        ("sum", {"precipitation": 1, "shortwave": 100 / 24}),
+        ("max", {"tmax": 10}),
+        ("min", {"tmin": 10}),
+    ],
+)
+def test_the_climate_data_stores_daily_statistics_are_told_by_their_history(how, expected):
+    source = daily(283.15 * ONES, "t2m", "K", GRIB_stepType="instant")
+    for name, value, units in ("tp", 1e-3, "m"), ("ssrd", 3.6e5, "J m**-2"), ("sp", 98e3, "Pa"):
+        source.update(daily(value * ONES, name, units))
+    source.attrs["history"] = (
+        f"GRIB to CDM+CF via cfgrib with {'settings ' * 40}\n"
+        f"earthkit.transforms.aggregate.temporal.daily_reduce(stream-oper, how={how}, **{{}})"
+    )
+    cube = vc.open_weather(source).drop_vars("day_length")
+    assert {name: float(cube[name].mean()) for name in cube} == pytest.approx(expected, 1e-4)
+
+
+def test_a_stamp_just_before_midnight_keeps_its_day():
+    cube = vc.open_weather(daily(ONES, time=pd.date_range("2020-01-01 23:59", periods=3)))
+    assert cube.time[0] == pd.Timestamp("2020-01-01")
+
+
+def test_years_under_another_name_are_not_lost(tmp_path):
+    daily(ONES, "tas").to_netcdf(tmp_path / "early.nc")
+    daily(2 * ONES, "t2m", time=pd.date_range("2020-01-04", periods=3)).to_netcdf(tmp_path / "b.nc")
+    assert vc.open_weather(tmp_path).tmean[:, 0, 0].values.tolist() == [1, 1, 1, 2, 2, 2]
 
 
 def test_monthly_means_are_per_day():

@@ -12,6 +12,7 @@ import pandas as pd
 from odc.geo.geobox import GeoBox
 
 from vegcube.catalog.formats import SUFFIXES, open_rasters, suffix_of
+from vegcube.catalog.formats.stores import is_store
 from vegcube.catalog.items import belongs, stamp_of
 from vegcube.catalog.names import date_in
 from vegcube.catalog.network import in_parallel, is_remote, redact
@@ -50,7 +51,10 @@ def find_files(paths: Any, suffixes: set[str] = SUFFIXES, kinds: str = _KINDS) -
                 f"Expected paths, not {type(given).__name__}; for items, use open_stac."
             )
         if is_remote(href := os.fspath(given)):
-            found[href] = "/".join(redact(href).split("/")[-2:])
+            name = "/".join(redact(href).rstrip("/").split("/")[-2:])
+            if not href.startswith("http") and suffix_of(href) not in suffixes:
+                href = href.rstrip("/") + "/"  # In a bucket, what is no known file is a store.
+            found[href] = name
         else:
             found |= _local_files(Path(href).expanduser().absolute(), suffixes, kinds)
     if not found:
@@ -97,7 +101,7 @@ def _local_files(path: Path, suffixes: set[str], kinds: str) -> dict[str, str]:
 def _rasters_in(path: Path, suffixes: set[str]) -> Iterator[Path]:
     if path.name.startswith("._"):  # The shadows that macOS leaves in archives.
         return
-    if suffix_of(str(path)) in suffixes:
+    if suffix_of(str(path)) in suffixes or (".zarr" in suffixes and is_store(str(path))):
         yield path
     elif path.is_dir():
         for child in path.iterdir():

@@ -1,4 +1,4 @@
-"""What granule ids and file names say: dates, tiles and versions."""
+"""What granule ids and file names say: dates, steps, tiles and versions."""
 
 import re
 from contextlib import suppress
@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 import pandas as pd
+
+CLDAS = re.compile(r"CLDAS_(?P<run>N?RT)_.*(?P<step>HOR|DAY)-(?P<tag>\w+)-(?P<time>\d{10}|\d{8})")
 
 _YEAR = r"(?<!\d)((?:19|20|21)\d\d)"
 # From the most telling form to the least, each with how strptime reads its joined groups.
@@ -17,6 +19,14 @@ _DATES = [
     (rf"{_YEAR}[-_.]?(\d\d)(?![\dm])", "%Y%m"),
 ]
 _DEKAD = re.compile(rf"{_YEAR}\.(\d\d)\.([123])(?!\d)")
+_HALF_MONTH = re.compile(rf"(?<=PKU_GIMMS_).*?{_YEAR}(\d\d)0([12])(?!\d)")
+# CHIRPS ends its names in year.month, then a dekad of one digit or a day of two.
+_STEPS = {
+    "hour": r"_HOR-",
+    "day": r"_DAY-|\d{4}\.\d\d\.\d\d\.tif",
+    "dekad": r"dekad|\d{4}\.\d\d\.[123]\.tif",
+    "month": r"/month|\d{4}\.\d\d\.tif",
+}
 _YEAR_LAST = re.compile(r"(?<!\d)\d\d?([-_./])\d\d?\1(19|20)?\d\d(?!\d)")
 _WHOLE_YEAR_LAST = re.compile(r"(?<![^\W_]|\.)\d\d?([-/.])\d\d?\1(19|20)\d\d(?!\d)")
 _GRANULE = re.compile(r"([A-Z0-9]+\.A\d{7}(?:\.h(\d\d)v(\d\d))?)\.(\d{3})(?:\.(\d{13}))?")
@@ -47,6 +57,8 @@ def date_in(text: str) -> pd.Timestamp | None:
     text = _WHOLE_YEAR_LAST.sub(" ", text)  # Its year must not pair up with the next number.
     if dekad := _DEKAD.search(text):
         text = f"{dekad[1]}-{dekad[2]}-{10 * int(dekad[3]) - 9:02}"
+    elif half := _HALF_MONTH.search(text):
+        text = f"{half[1]}-{half[2]}-{15 * int(half[3]) - 14:02}"
     # Single digits, as in 2020-1-5, would otherwise be read as a month alone.
     text = re.sub(
         rf"{_YEAR}([-/])(\d\d?)\2(\d\d?)(?!\d)", lambda m: f"{m[1]}-{m[3]:0>2}-{m[4]:0>2}", text
@@ -58,6 +70,20 @@ def date_in(text: str) -> pd.Timestamp | None:
             with suppress(ValueError):
                 return pd.Timestamp(datetime.strptime("".join(match.groups()), form))
     return None
+
+
+def time_in(name: str) -> int | None:
+    """The hour in a CLDAS name, or else the date in any, as seconds since 1970."""
+    if cldas := CLDAS.search(name):  # The stamp before it is when the file was made.
+        day = date_in(cldas["time"][:8])
+        return day and int(day.timestamp()) + int(cldas["time"][8:] or 0) * 3600
+    day = date_in(name)
+    return day and int(day.timestamp())
+
+
+def step_in(text: str) -> str:
+    """What a name says that each value stands for: an hour, day, dekad or month; or nothing."""
+    return next((step for step, pattern in _STEPS.items() if re.search(pattern, text)), "")
 
 
 def year_in(text: str) -> pd.Timestamp | None:

@@ -10,29 +10,28 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from vegcube.catalog.text import read_text
 from vegcube.cube.dates import Span
 from vegcube.cube.errors import InputError
 
 _SEASONS = ("DJF", "JFM", "FMA", "MAM", "AMJ", "MJJ", "JJA", "JAS", "ASO", "SON", "OND", "NDJ")
 _YEAR = re.compile(r"[12]\d{3}")
+_MONTH = re.compile(r"[12]\d{3}-\d\d(-\d\d)?")
 _ANOMALIES = (-6, 6)  # °C. No month has come near these.
 _TEMPERATURES = (20, 35)
 _FILLS = (-9.9, 99)  # The files differ in their missing value, but it is never between these.
-_FORMATS = "PSL's table of years and months, or CPC's sstoi.indices or oni.ascii.txt"
+_FORMATS = "PSL's table or CSV file, or CPC's sstoi.indices or oni.ascii.txt"
 
 
 def read_nino(path: str | os.PathLike[str], *, base: Any = "1991/2020") -> xr.DataArray:
     """Read monthly Niño 3.4 anomalies in °C from a text file of NOAA's.
 
-    It may be PSL's table of years and months, or CPC's `sstoi.indices` or `oni.ascii.txt`, whose
-    three-month means are dated by their middle month. Absolute temperatures become anomalies from
-    each calendar month's mean during `base`.
+    It may be PSL's table of years and months, its CSV of dates and values, or CPC's
+    `sstoi.indices` or `oni.ascii.txt`, whose three-month means are dated by their middle month.
+    Absolute temperatures become anomalies from each calendar month's mean during `base`.
     """
     span = Span.parse(base)
-    try:
-        text = Path(path).expanduser().read_text("utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}; check the path.") from None
+    text = read_text(Path(path).expanduser())
     is_sstoi = "NINO1+2" in text.upper()
     months: dict[pd.Timestamp, float] = {}
     for number, line in enumerate(text.splitlines(), start=1):
@@ -50,7 +49,7 @@ def read_nino(path: str | os.PathLike[str], *, base: Any = "1991/2020") -> xr.Da
     index = pd.Series(months, dtype=float).sort_index()
     index = index[index.between(*_FILLS, inclusive="neither")]
     if index.empty:
-        raise InputError(f"{path} holds no monthly values. Give {_FORMATS}, as UTF-8 text.")
+        raise InputError(f"{path} holds no monthly values. Give {_FORMATS}.")
     attrs = {"long_name": "Niño 3.4 sea surface temperature anomaly", "units": "degC"}
     is_absolute = index.median() > _ANOMALIES[1]
     if not (odd := index[~index.between(*_TEMPERATURES if is_absolute else _ANOMALIES)]).empty:
@@ -69,7 +68,10 @@ def _months(cells: list[str], is_sstoi: bool) -> Iterator[tuple[pd.Timestamp, fl
     """The values in one line. A line that starts like a row and isn't one raises ValueError."""
     first, *rest = cells or [""]
     is_text = len(rest) < 9 and re.search("[A-Za-z]{2}", "".join(rest))
-    if first.upper() in _SEASONS:
+    if _MONTH.fullmatch(first) and not is_text:
+        (value,) = rest
+        yield pd.Timestamp(first[:7]), float(value)
+    elif first.upper() in _SEASONS or (len(rest) == 3 and _YEAR.fullmatch(rest[0]) and not is_text):
         year, _, anomaly = rest
         yield pd.Timestamp(int(year), _SEASONS.index(first.upper()) + 1, 1), float(anomaly)
     elif not _YEAR.fullmatch(first) or is_text or (len(rest) == 1 and _YEAR.fullmatch(rest[0])):

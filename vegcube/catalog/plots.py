@@ -10,7 +10,8 @@ import pandas as pd
 import pyproj
 from numpy.typing import NDArray
 
-from vegcube.catalog.tables import Decimal, column_name, find_column, numbers, read_table
+from vegcube.catalog.numerals import Decimal
+from vegcube.catalog.tables import column_name, find_column, numbers, read_table
 from vegcube.cube.errors import DataWarning, InputError
 from vegcube.cube.grid import LONGITUDE_LATITUDE, project
 

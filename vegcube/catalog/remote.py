@@ -15,6 +15,7 @@ import cachetools
 from vegcube.catalog.buckets import copy_from_bucket
 from vegcube.catalog.network import PassingError, download, redact, retry
 from vegcube.catalog.providers import Provider
+from vegcube.catalog.references import check_copy
 from vegcube.cube.errors import InputError, ReadError
 
 HEADER_BYTES = 2**14
@@ -140,25 +141,8 @@ def whole_copy(href: str, provider: Provider, stamp: str) -> Mirror:
     """All of a file whose library reads only from disk. It lasts as long as it is referred to."""
     mirror = Mirror(href, provider)
     mirror.fetch()
-    _refuse_links(mirror.path, href)
+    check_copy(mirror.path, href)
     return mirror
-
-
-def _refuse_links(path: str, href: str) -> None:
-    """HDF5, and so NetCDF-4, can take its values from other files, which would be ours."""
-    import h5py
-
-    def leads_out(name: str, link: Any) -> bool | None:
-        if isinstance(link, h5py.HardLink) and isinstance(node := file[name], h5py.Dataset):
-            return bool(node.external or node.is_virtual) or None
-        return isinstance(link, h5py.ExternalLink) or None
-
-    if h5py.is_hdf5(path):
-        with h5py.File(path, locking=False) as file:
-            if file.visititems_links(leads_out):
-                raise InputError(
-                    f"{redact(href)} takes data from local files, which a remote file may not."
-                )
 
 
 @functools.cache

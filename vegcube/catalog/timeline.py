@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
 from vegcube.catalog.names import date_in, year_in
+from vegcube.catalog.text import read_text
 from vegcube.cube.errors import InputError
 
 _YEAR_ALONE = re.compile(r"\W*\d{4}\W*")
@@ -31,7 +31,7 @@ def read_dates(dates: Any) -> list[pd.Timestamp]:
 
 
 def _read_file(path: Path) -> list[pd.Timestamp]:
-    lines = str(charset_normalizer.from_path(path).best() or "").splitlines()
+    lines = read_text(path).splitlines()
     if len(lines) == 1:
         lines = re.split(r"[,;\t]", lines[0])
     texts = {

@@ -12,7 +12,7 @@ import zarr.storage
 from numpy.typing import NDArray
 
 from vegcube.cube.draft import Draft
-from vegcube.cube.errors import InputError
+from vegcube.cube.errors import InputError, ReadError
 from vegcube.cube.layout import FORMAT_VERSION, ROOT, VERSION_ATTRIBUTE, Array, choose_chunks
 from vegcube.cube.storage import PRIVATE, Folder, Location
 
@@ -49,13 +49,34 @@ def open_cube(store: Location) -> xr.Dataset:
         if folder.read(f"{PRIVATE}/output") is not None:
             raise InputError(f"{folder} is a job's output; open its cube.zarr or result.zarr.")
         raise InputError(f"There is no Zarr store at {folder}; check the path.")
-    cube = xr.open_zarr(folder.path or zarr.storage.ObjectStore(folder.objects, read_only=True))
+    cube = open_zarr(
+        folder.path or zarr.storage.ObjectStore(folder.objects, read_only=True), folder
+    )
     if (version := cube.attrs.get(VERSION_ATTRIBUTE, FORMAT_VERSION)) > FORMAT_VERSION:
         raise InputError(
             f"{folder} has format {version}, and this vegcube reads up to {FORMAT_VERSION}; "
             "upgrade vegcube."
         )
     return cube
+
+
+def open_zarr(store: Any, name: object, **options: Any) -> xr.Dataset:
+    """xarray's `open_zarr`, with one error for all the ways in which metadata can be damaged."""
+    try:
+        try:
+            data = xr.open_zarr(store, consolidated=True, **options)
+        except ValueError:
+            data = xr.open_zarr(store, consolidated=False, **options)
+        if not data.variables:
+            raise ValueError("it lists no variables")
+    except (InputError, ReadError):
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ReadError(
+            f"{name} is missing, damaged or cut short: its Zarr metadata can't be read ({error}). "
+            "Copy it again, or run again what wrote it."
+        ) from None
+    return data
 
 
 def _on_chunk_edges(values: Any, array: Array) -> dask.array.Array:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import obstore.exceptions
 
 from vegcube.catalog.formats import cf, eos, gdal
+from vegcube.catalog.formats.stores import is_store
 from vegcube.catalog.network import is_remote, redact
 from vegcube.catalog.providers import Provider
 from vegcube.catalog.remote import whole_copy
@@ -42,7 +43,7 @@ def open_rasters(href: str, provider: Provider, stamp: str = "") -> Iterator[dic
         if suffix in _FROM_DISK:
             copy = whole_copy(href, provider, stamp) if is_remote(href) else None
             opened = _FROM_DISK[suffix](copy.path if copy else href)
-        elif suffix == ".zarr":
+        elif suffix not in _IMAGES and is_store(href):
             opened = cf.open_zarr(href, provider)
         else:
             opened = gdal.open_image(href, suffix, provider)

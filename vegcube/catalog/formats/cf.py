@@ -10,12 +10,10 @@ import numpy as np
 import pandas as pd
 import pyproj
 import xarray as xr
-import zarr.storage
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from vegcube.catalog.buckets import store_at
-from vegcube.catalog.network import is_remote
+from vegcube.catalog.formats.stores import open_store
 from vegcube.catalog.providers import Provider
 from vegcube.catalog.scenes import Packing, Raster
 from vegcube.cube.errors import InputError
@@ -29,7 +27,6 @@ _AXES = {
     "x": ("x", "xdim", "lon", "longitude", "easting", "projection_x_coordinate"),
     "time": ("time", "t", "valid_time", "date"),
 }
-_DEGREES = ("lat", "latitude", "degrees_north", "degree_north")
 
 
 @contextmanager
@@ -40,10 +37,7 @@ def open_netcdf(path: str) -> Iterator[dict[str, Raster]]:
 
 @contextmanager
 def open_zarr(href: str, provider: Provider) -> Iterator[dict[str, Raster]]:
-    store: Any = href
-    if is_remote(href):
-        store = zarr.storage.ObjectStore(store_at(href, provider), read_only=True)
-    with xr.open_zarr(store, decode_cf=False, chunks=None) as file:
+    with open_store(href, provider) as file:
         yield _rasters(file, href)
 
 
@@ -76,6 +70,24 @@ def find_axes(data: xr.DataArray | xr.Dataset) -> dict[str, Hashable]:
     return axes
 
 
+def is_latitude(name: Hashable, attrs: Mapping[Any, Any]) -> bool:
+    return _is_angle(name, attrs, {"lat", "latitude", "degrees_north", "degree_north"})
+
+
+def is_longitude(name: Hashable, attrs: Mapping[Any, Any]) -> bool:
+    return _is_angle(name, attrs, {"lon", "longitude", "degrees_east", "degree_east"})
+
+
+def _is_angle(name: Hashable, attrs: Mapping[Any, Any], words: set[str]) -> bool:
+    said = name, attrs.get("standard_name"), attrs.get("units")
+    return bool(words & {str(word).lower() for word in said})
+
+
+def decimals(values: NDArray) -> NDArray[np.float64]:
+    """The numbers that were meant: by way of text, a float32 of 0.1 stays 0.1."""
+    return (values.astype(str) if values.dtype.itemsize < 8 else values).astype(float)
+
+
 def grid_in(file: xr.Dataset, data: xr.DataArray, source: str) -> GeoBox:
     """A variable's grid, from its coordinates and its grid mapping."""
     axes = find_axes(data)
@@ -88,7 +100,7 @@ def grid_in(file: xr.Dataset, data: xr.DataArray, source: str) -> GeoBox:
         crs = _crs(
             tuple((key, tuple(value) if np.ndim(value) else value) for key, value in attrs.items())
         )
-    elif {str(word).lower() for word in (y.name, *y.attrs.values())} & set(_DEGREES):
+    elif is_latitude(y.name, y.attrs):
         crs = LONGITUDE_LATITUDE
     else:
         raise InputError(
@@ -102,9 +114,7 @@ def grid_in(file: xr.Dataset, data: xr.DataArray, source: str) -> GeoBox:
 
 def _spacing(axis: xr.DataArray, recorded: float | None, source: str) -> tuple[float, float]:
     """The step between pixel centres, and the edge of the first pixel."""
-    centres = axis.values.astype(float)
-    if axis.dtype == np.float32:  # Back to the decimals that were meant.
-        centres = axis.values.astype(str).astype(float)
+    centres = decimals(axis.values)
     if axis.attrs.get("units") == "km":
         centres = centres * 1000
     step = (centres[-1] - centres[0]) / (centres.size - 1) if centres.size > 1 else recorded
@@ -123,8 +133,7 @@ def _crs(attrs: tuple[tuple[str, Any], ...]) -> str:
 
 
 def _number(value: Any) -> float | None:
-    # By way of text, so that a float32 of 0.0001 stays 0.0001.
-    return None if value is None else float(str(np.ravel(value)[0]))
+    return None if value is None else float(decimals(np.ravel(value))[0])
 
 
 def _rasters(file: xr.Dataset, source: str) -> dict[str, Raster]:

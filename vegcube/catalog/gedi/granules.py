@@ -1,5 +1,6 @@
 """L2B granules in HDF5, of which only the shots in the area are read."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import PurePath
@@ -14,10 +15,13 @@ from vegcube.catalog.gedi.shots import BEAMS, FIELDS, LAYER_METRES, PROFILES, Re
 from vegcube.catalog.names import date_in
 from vegcube.catalog.network import is_remote, redact
 from vegcube.catalog.providers import Provider
+from vegcube.catalog.references import check_hdf5
 from vegcube.catalog.remote import HEADER_BYTES, Mirror, MirrorReader
 from vegcube.cube.errors import InputError, ReadError
 
 _PLACE = "geolocation/lon_lowestmode", "geolocation/lat_lowestmode"
+_STEP = "ancillary/dz"
+_READ = *_PLACE, *PROFILES, _STEP, *itertools.chain(*FIELDS.values())
 _OTHER_LEVELS = {"rh": "L2A", "lat_lowestmode": "L2A", "agbd": "L4A", "rxwaveform": "L1B"}
 _MOST_AHEAD = 2**21
 _LONGEST_GAP = 2000  # Shots; reading through a shorter gap is cheaper than another read.
@@ -47,6 +51,9 @@ def _opened(href: str, provider: Provider) -> Iterator[h5py.File]:
     with closing(Mirror(href, provider)) as mirror, mirror.guarded():
         mirror.fetch(0, HEADER_BYTES)
         with h5py.File(_ReadAhead(mirror)) as file:
+            for beam, path in itertools.product(BEAMS, _READ):
+                if (dataset := file.get(f"{beam}/{path}")) is not None:
+                    check_hdf5(dataset, href)
             yield file
 
 
@@ -89,9 +96,11 @@ def _read_beam(beam: str, group: Any, reach: Reach, name: str) -> Shots | None:
     for column, paths in FIELDS.items():
         if path := next((path for path in paths if path in group), None):
             table[column] = _take(group[path], wanted)
+    if "rh100" in table:
+        table["height"] = table.pop("rh100") / 100
     if "delta_time" not in table and name.startswith("GEDI02_B") and (day := date_in(name[:16])):
         table["time"] = day
-    if "ancillary/dz" in group and (step := group["ancillary/dz"][...].item()) != LAYER_METRES:
+    if _STEP in group and (step := group[_STEP][...].item()) != LAYER_METRES:
         raise InputError(f"{name} has layers of {step:g} m; only GEDI's {LAYER_METRES} m are read.")
     return Shots(table, {key: _take(group[key], wanted) for key in PROFILES if key in group})
 

@@ -218,10 +218,6 @@ def _measurements(shots: Shots, profile: Profile, layers: slice) -> pd.DataFrame
     if "delta_time" in table:
         seconds = table.pop("delta_time")
         table["time"] = EPOCH + pd.to_timedelta(seconds.where(seconds.between(0, 2e9)), unit="s")
-    if "rh100" in table:
-        # L2B has whole centimetres; other products, and so some tables, have metres.
-        height = table.pop("rh100")
-        table["height"] = height / (1 if (height % 1 > 0).any() else 100)
     summed = "pavd" in table and layers == slice(None)  # A table's own sum stands.
     if (stored := shots.profiles.get(profile)) is not None:
         density = within(stored, *VARIABLES["pai"].valid)

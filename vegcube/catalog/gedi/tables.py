@@ -18,9 +18,10 @@ _NAMES = {column: (column, *paths) for column, paths in FIELDS.items()} | {
     "height": ("height",),
     "beam": ("beam", "beam_name"),
     "time": ("time", "datetime", "date", "date_time"),
-    "longitude": ("lon_lowestmode", "geolocation/lon_lowestmode"),
-    "latitude": ("lat_lowestmode", "geolocation/lat_lowestmode"),
+    "longitude": ("longitude", "lon_lowestmode", "geolocation/lon_lowestmode"),
+    "latitude": ("latitude", "lat_lowestmode", "geolocation/lat_lowestmode"),
 }
+_TALLEST = 120  # Metres. Even bare ground measures more centimetres than this.
 
 
 def read_footprint_table(path: Any, reach: Reach, crs: Any) -> list[Shots]:
@@ -43,12 +44,15 @@ def read_footprint_table(path: Any, reach: Reach, crs: Any) -> list[Shots]:
     for column, read in {"shot_number": _shot_numbers, "beam": _beams, "time": _times}.items():
         if column in table:
             table[column] = read(table[column])
+    if "rh100" in table:  # L2B has centimetres; other products, and so some tables, have metres.
+        top = table.pop("rh100")
+        table["height"] = top / (100 if top[top > 0].median() > _TALLEST else 1)
     if "cover" in table and table.cover[table.cover > 0].median() > 1:
         raise InputError("The table's cover is in percent; divide it by 100.")
     inside = reach.holds(table.longitude, table.latitude)
     profiles = {key: _pop_profile(table, key) for key in PROFILES}
     profiles = {key: layers[inside] for key, layers in profiles.items() if layers.shape[1]}
-    if not profiles and not {*VARIABLES, "rh100"} & set(table):
+    if not profiles and not VARIABLES.keys() & set(table):
         raise InputError(f"The table has none of GEDI's variables: {', '.join(VARIABLES)}.")
     return [Shots(table[inside].reset_index(drop=True), profiles)] * bool(inside.any())
 

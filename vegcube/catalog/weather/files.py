@@ -14,16 +14,20 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import cachetools
+import h5py
 import xarray as xr
+from numpy.typing import NDArray
 
 from vegcube.catalog.formats import open_rasters
 from vegcube.catalog.formats.cf import NETCDF_LOCK
+from vegcube.catalog.formats.slabs import read_slab
+from vegcube.catalog.formats.stores import open_store
 from vegcube.catalog.items import stamp_of
 from vegcube.catalog.network import is_remote, redact
 from vegcube.catalog.providers import Provider
+from vegcube.catalog.references import check_copy, check_hdf5
 from vegcube.catalog.remote import HEADER_BYTES, Mirror, MirrorReader, whole_copy
 from vegcube.catalog.scenes import Raster
-from vegcube.catalog.weather.stores import open_store
 from vegcube.cube.errors import InputError, ReadError
 
 NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf")
@@ -91,11 +95,20 @@ class File:
                 if in_part and _signature(mirror.path) == b"\x89HDF":
                     stack.enter_context(mirror.guarded())
                     reader: Any = MirrorReader(mirror)
+                    with h5py.File(reader) as header:
+                        check_hdf5(header, self.href)
                     yield stack.enter_context(xr.open_dataset(reader, engine="h5netcdf", **options))
                     return
             path = stack.enter_context(self._unpacked())
             with NETCDF_LOCK, xr.open_dataset(path, engine="netcdf4", **options) as opened:
                 yield opened
+
+    def slab(self, name: str, steps: NDArray, *runs: slice) -> NDArray | None:
+        """Part of a NetCDF variable, if it can be had without opening the dataset."""
+        if is_remote(self.href):
+            return None
+        with self.failures(), self._unpacked() as path:
+            return read_slab(path, name, steps, runs)
 
     @contextmanager
     def image(self) -> Iterator[Raster]:
@@ -148,6 +161,8 @@ def _unpack(path: str, file: File) -> IO[bytes]:
     with zipfile.Path(path, file.member).open("rb") if file.member else gzip.open(path) as packed:
         shutil.copyfileobj(packed, copy)
     copy.flush()
+    if is_remote(file.href):
+        check_copy(copy.name, file.href)
     return copy
 
 

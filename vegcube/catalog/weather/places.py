@@ -13,7 +13,7 @@ from affine import Affine
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from vegcube.catalog.formats.cf import grid_in
+from vegcube.catalog.formats.cf import decimals, grid_in, is_latitude, is_longitude
 from vegcube.cube.grid import LONGITUDE_LATITUDE, Window, is_geographic
 from vegcube.cube.regridding import shift_between
 
@@ -104,34 +104,16 @@ def _lattice(given: _Coordinates) -> Lattice:
         steps = np.diff(x.values)
         if steps.size > 1 and steps.max() > 10 * np.median(steps) > 0:
             roll = int(steps.argmax()) + 1
-        longitudes = np.unwrap(np.roll(_decimals(x), -roll), period=360)
+        longitudes = np.unwrap(np.roll(decimals(x.values), -roll), period=360)
         x = xr.Variable(x.dims, longitudes)
         # GRIB's sphere is only the model's; its coordinates are the usual ones.
-        side = abs(np.diff(longitudes if x.size > 1 else _decimals(y)).mean())
+        side = abs(np.diff(longitudes if x.size > 1 else decimals(y.values)).mean())
         crs = pyproj.CRS(LONGITUDE_LATITUDE).to_wkt()
         mapping = {"crs_wkt": crs, "GeoTransform": f"0 {side} 0 0 0 {-side}"}
     coords = {"y": ("y", y.values, y.attrs), "x": ("x", x.values, x.attrs)}
     cells = xr.Variable(("y", "x"), np.broadcast_to(0, (y.size, x.size)))
     file = xr.Dataset({"weather": cells, "spatial_ref": ((), 0, mapping)}, coords)
     return Lattice.of(grid_in(file, file["weather"], given.source), roll)
-
-
-def _decimals(axis: xr.Variable) -> NDArray[np.float64]:
-    """By way of text, so that a float32 of 0.1 stays 0.1."""
-    return axis.values.astype(str).astype(float)
-
-
-def is_latitude(name: Hashable, attrs: Mapping[Any, Any]) -> bool:
-    return _is_angle(name, attrs, {"lat", "latitude", "degrees_north", "degree_north"})
-
-
-def is_longitude(name: Hashable, attrs: Mapping[Any, Any]) -> bool:
-    return _is_angle(name, attrs, {"lon", "longitude", "degrees_east", "degree_east"})
-
-
-def _is_angle(name: Hashable, attrs: Mapping[Any, Any], words: set[str]) -> bool:
-    said = name, attrs.get("standard_name"), attrs.get("units")
-    return bool(words & {str(word).lower() for word in said})
 
 
 def sites_in(file: xr.Dataset, dims: tuple[Hashable, ...]) -> xr.Dataset:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vegcube.catalog.weather.clock import DAY
-from vegcube.catalog.weather.fields import Field, fields_in
+from vegcube.catalog.weather.fields import Field
+from vegcube.catalog.weather.headers import fields_in
 from vegcube.catalog.weather.places import Lattice
 from vegcube.catalog.weather.variables import Conversion, conversion
 from vegcube.cube.errors import InputError

@@ -122,14 +122,26 @@ def outside(fields: list[Field], options: Options) -> InputError:
 
 
 def _best(fields: list[Field], notes: list[str]) -> list[Field]:
-    """The fields under the best name, where files have a variable under several."""
-    best = min(fields, key=lambda field: field.rank)
-    if other := next((field for field in fields if field.rank != best.rank), None):
-        notes.append(
-            f"{best.variable} is read from {best.name}, not {other.name} in {other.file.name}; "
-            "choose with names."
-        )
-    return [field for field in fields if field.rank == best.rank]
+    """Where files have a variable under several names, a lesser one only fills other days."""
+    kept: list[Field] = []
+    for rank in sorted({field.rank for field in fields}):
+        taken = {day for field in kept for day in _days(field)}
+        passed_over = None
+        for field in (field for field in fields if field.rank == rank):
+            if taken and taken & _days(field):
+                passed_over = field
+            else:
+                kept.append(field)
+        if passed_over:
+            notes.append(
+                f"{passed_over.variable} is read from {kept[0].name}, not {passed_over.name} in "
+                f"{passed_over.file.name}; choose with names."
+            )
+    return kept
+
+
+def _days(field: Field) -> set[int]:
+    return set((field.stamps // DAY).tolist())
 
 
 def _in_order(fields: list[Field]) -> list[Field]:

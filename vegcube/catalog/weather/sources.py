@@ -14,19 +14,18 @@ import xarray as xr
 
 from vegcube.catalog.files import find_files
 from vegcube.catalog.formats import suffix_of
+from vegcube.catalog.formats.stores import is_store
+from vegcube.catalog.names import CLDAS, time_in
 from vegcube.catalog.network import is_remote, redact, unsigned
 from vegcube.catalog.providers import Provider
 from vegcube.catalog.weather.assets import files_in_catalogue
 from vegcube.catalog.weather.clock import DAY, STANDARD, near
 from vegcube.catalog.weather.fields import (
-    CLDAS,
     Field,
     Wishes,
-    dataset_fields,
-    fields_in,
-    time_in_name,
 )
 from vegcube.catalog.weather.files import IMAGE_SUFFIXES, NETCDF_SUFFIXES, File
+from vegcube.catalog.weather.headers import dataset_fields, fields_in
 from vegcube.catalog.weather.options import Options
 from vegcube.cube.dates import Span
 from vegcube.cube.errors import InputError
@@ -64,11 +63,8 @@ def _files(source: Any, options: Options) -> list[File]:
     hrefs = list(map(os.fspath, paths))
     if len(hrefs) == 1 and _is_catalogue(hrefs[0]):
         return files_in_catalogue(hrefs[0], options)
-    stores = [href for href in hrefs if _is_store(href)]
-    others = [href for href in hrefs if href not in stores]
-    found = list(find_files(others, _SUFFIXES)) if others or not stores else []
-    found = [href for href in found if suffix_of(href.removesuffix(".gz")) in _SUFFIXES]
-    files = [_file(href) for href in dict.fromkeys(stores + found)]
+    found = find_files(hrefs, _SUFFIXES, "NetCDF, GeoTIFF, ZIP or Zarr")
+    files = [file for file in map(_file, found) if file.is_store or _is_weather(file.href)]
     # CLDAS issues an hour in real time, and again with more stations.
     files.sort(key=lambda file: ("_CLDAS_NRT_" in file.name, file.name))
     newest = {
@@ -80,22 +76,20 @@ def _files(source: Any, options: Options) -> list[File]:
 
 def _file(href: str) -> File:
     if not is_remote(href):
-        return File(str(Path(href).expanduser().absolute()), is_store=_is_store(href))
+        return File(href, is_store=is_store(href))
     provider = Provider.serving(href)
-    return File(unsigned(href, provider), provider, _is_store(href))
+    return File(unsigned(href, provider), provider, is_store(href))
 
 
-def _is_store(href: str) -> bool:
-    if is_remote(href):
-        in_bucket = not href.startswith("http") and suffix_of(href) not in {*_SUFFIXES, ".json"}
-        return in_bucket or ".zarr" in redact(href)
-    path = Path(href).expanduser()
-    return path.is_dir() and ((path / "zarr.json").exists() or (path / ".zgroup").exists())
+def _is_weather(href: str) -> bool:
+    return suffix_of(href.removesuffix(".gz")) in _SUFFIXES
 
 
 def _is_catalogue(href: str) -> bool:
+    if href.startswith(("http://", "https://")):
+        return not (".zarr" in redact(href) or _is_weather(href))
     if is_remote(href):
-        return not _is_store(href) and suffix_of(href) not in _SUFFIXES
+        return suffix_of(href) == ".json"
     path = Path(href).expanduser()
     roots = (path / "catalog.json", path / "collection.json")
     return (
@@ -121,7 +115,7 @@ class _Survey:
         self.names: list[str] = []
 
     def __call__(self, files: list[File]) -> list[Field]:
-        times = {file: time for file in files if (time := time_in_name(file.name)) is not None}
+        times = {file: time for file in files if (time := time_in(file.name)) is not None}
         if len(files) <= _FEW or len(set(times.values())) < len(files):
             return self._open(files)
         files.sort(key=times.__getitem__)

@@ -16,7 +16,7 @@ from vegcube.catalog.weather.reading import (
     conversion_of,
     read_numbers,
 )
-from vegcube.catalog.weather.variables import FLUXES, FORECAST_SUMS, spelled
+from vegcube.catalog.weather.variables import FLUXES, FORECAST_SUMS, is_raw, spelled
 from vegcube.cube.errors import InputError
 
 _LATE = 13 * HOUR  # Local midnight falls after this, in UTC, in zones up to 11 hours east.
@@ -37,7 +37,7 @@ def timing_of(fields: list[Field], options: Options, notes: list[str]) -> Timing
     """How a variable's stamps are meant; or None, with a note, if its steps can't make a day."""
     first, name = fields[0], fields[0].variable
     stamps = np.concatenate([field.stamps for field in fields])
-    step = options.step_seconds or _step(first, stamps, notes)
+    step = options.step_seconds or _step(first, stamps)
     is_sum = conversion_of(first).is_amount and not FORECAST_SUMS.isdisjoint(
         map(spelled, first.labels)
     )
@@ -65,7 +65,7 @@ def timing_of(fields: list[Field], options: Options, notes: list[str]) -> Timing
     return Timing(step, accumulation, shift, inferred and step < DAY)
 
 
-def _step(field: Field, stamps: Seconds, notes: list[str]) -> int:
+def _step(field: Field, stamps: Seconds) -> int:
     """The seconds that each value stands for, with a dekad as 10 days and a month as 30."""
     gaps = np.diff(stamps)
     if not field.step and not gaps.size:
@@ -78,7 +78,7 @@ def _step(field: Field, stamps: Seconds, notes: list[str]) -> int:
         return step
     usual = (field.step or np.median(gaps)) / DAY
     if 23 * HOUR <= step <= 25 * HOUR:  # Summer time moves a local midnight.
-        _check_daily(field, notes)
+        _check_daily(field)
         return DAY
     if step >= 7.5 * DAY and (9 <= usual <= 11 or 27.5 <= usual <= 31):
         return PERIOD_STEPS["dekad" if usual <= 11 else "month"]
@@ -88,24 +88,17 @@ def _step(field: Field, stamps: Seconds, notes: list[str]) -> int:
     )
 
 
-def _check_daily(field: Field, notes: list[str]) -> None:
+def _check_daily(field: Field) -> None:
     """One hour of each day must not pass for the day."""
-    if field.step or not _SNAPSHOT.search(field.remarks) or _OF_A_DAY.search(field.remarks):
-        return
-    if field.stamps[0] % DAY:
+    if _SNAPSHOT.search(field.remarks) and not (field.step or _OF_A_DAY.search(field.remarks)):
         raise InputError(
-            f"{field.variable} in {field.file} holds one moment of each day. Get the other hours, "
-            'or say step="day" to let it stand for the day.'
+            f"{field.variable} in {field.file} holds one moment of each day, by its attributes. "
+            'Get the other hours; or, if the values stand for whole days, say step="day".'
         )
-    # ECMWF's daily statistics keep the attributes of the hours, and are stamped at midnight.
-    notes.append(
-        f"{field.name} in {field.file.name} is taken for the day's {field.variable}, but may be "
-        'only its midnight. Say step="day" if that is right.'
-    )
 
 
 def _usual_accumulation(field: Field, step: int, is_sum: bool) -> str:
-    if is_sum and step > DAY and _is_raw(field):
+    if is_sum and step > DAY and is_raw(field.units):
         return "per-day"
     # Rain is stamped when it has fallen, as are ECMWF's mean rates and extremes. A stamp in the
     # middle of its step stays in the same day.
@@ -117,11 +110,13 @@ def _usual_accumulation(field: Field, step: int, is_sum: bool) -> str:
 def _forecast_accumulation(fields: list[Field], step: int) -> str:
     """Tell ERA5's sums from ERA5-Land's: by what the file says, by its grid, or by its values."""
     first = fields[0]
-    is_raw = _is_raw(first)
     if step > DAY:
-        found, choice = "per-day" if is_raw else None, '"per-day", or "starting" for whole totals'
+        found, choice = (
+            "per-day" if is_raw(first.units) else None,
+            '"per-day", or "starting" for whole totals',
+        )
     elif step == DAY:
-        is_daily = not is_raw or _OF_A_DAY.search(first.remarks)
+        is_daily = not is_raw(first.units) or _OF_A_DAY.search(first.remarks)
         found = "starting" if is_daily else None
         choice = (
             '"starting" for the stamped day\'s total, or "since-midnight" for ERA5-Land at 00:00'
@@ -139,11 +134,6 @@ def _forecast_accumulation(fields: list[Field], step: int) -> str:
             f"Say accumulation={choice}."
         )
     return found
-
-
-def _is_raw(field: Field) -> bool:
-    """Whether a forecast sum is still in ECMWF's units. Whoever changed them may have done more."""
-    return spelled(field.units) in ("m", "j_m_2")
 
 
 def _sampled(fields: list[Field]) -> str | None:
@@ -165,8 +155,9 @@ def _sampled(fields: list[Field]) -> str | None:
 
 def _lateness(field: Field, stamps: Seconds, notes: list[str]) -> int:
     """The shift for days that are stamped at a local midnight, which in UTC is the day before."""
-    # CDO once stamped a day with its last hour.
-    if field.step or "cdo" in field.remarks or (stamps % DAY <= _LATE).any():
+    # CDO once stamped a day with its last hour, and no zone's midnight is at 23:30 or 23:59.
+    is_midnight = (stamps % DAY > _LATE) & (stamps % DAY <= 23 * HOUR)
+    if field.step or "cdo" in field.remarks or not is_midnight.all():
         return 0
     note = (
         f"Days are stamped at {stamps[0] % DAY // HOUR}:00, which is taken for the midnight that "

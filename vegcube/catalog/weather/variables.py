@@ -83,6 +83,11 @@ def recognise(
     return None
 
 
+def is_raw(units: str) -> bool:
+    """Whether a forecast sum is still in ECMWF's units. Whoever changed them may have done more."""
+    return spelled(units) in ("m", "j_m_2")
+
+
 def assumed_units(labels: Sequence[str]) -> str:
     """The documented units of a source that doesn't state them, or else nothing."""
     return next(filter(None, (_DECLARED["assumed_units"].get(spelled(one)) for one in labels)), "")

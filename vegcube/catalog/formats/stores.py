@@ -1,8 +1,11 @@
 """Zarr stores on a disk, in a bucket or on the web."""
 
 import asyncio
+import re
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NoReturn
+from urllib.parse import urlsplit
 
 import xarray as xr
 import zarr.abc.store
@@ -10,12 +13,22 @@ import zarr.storage
 from zarr.abc.store import ByteRequest, RangeByteRequest, SuffixByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 
-from vegcube.catalog.network import AbsentError, download, is_remote, retry
+from vegcube.catalog.buckets import store_at
+from vegcube.catalog.network import AbsentError, download, is_remote, redact, retry
 from vegcube.catalog.providers import Provider
-from vegcube.cube.storage import Folder
+from vegcube.cube.storage import PRIVATE
+from vegcube.cube.store import open_zarr
 
+_MARKS = "zarr.json", ".zgroup", f"{PRIVATE}/store"
 # Google's public buckets, where ARCO-ERA5 is, need no credentials when read as web pages.
 _PUBLIC = ("gs://gcp-public-data-", "https://storage.googleapis.com/gcp-public-data-")
+
+
+def is_store(href: str) -> bool:
+    """Whether an address is a Zarr store's: by its name, by its files, or as a remote folder."""
+    if is_remote(href):
+        return bool(re.search(r"\.zarr|/$", urlsplit(href).path.lower()))
+    return href.lower().endswith(".zarr") or any(Path(href, name).exists() for name in _MARKS)
 
 
 def open_store(href: str, provider: Provider) -> xr.Dataset:
@@ -24,11 +37,8 @@ def open_store(href: str, provider: Provider) -> xr.Dataset:
     if store.startswith(("http://", "https://")):
         store = WebStore(store, provider)
     elif is_remote(store):
-        store = zarr.storage.ObjectStore(Folder.at(store).objects, read_only=True)
-    options: dict[str, Any] = {"engine": "zarr", "decode_cf": False, "cache": False}
-    with suppress(ValueError):
-        return xr.open_dataset(store, consolidated=True, **options)
-    return xr.open_dataset(store, consolidated=False, **options)
+        store = zarr.storage.ObjectStore(store_at(store.rstrip("/"), provider), read_only=True)
+    return open_zarr(store, redact(href), decode_cf=False, chunks=None)
 
 
 class WebStore(zarr.abc.store.Store):
