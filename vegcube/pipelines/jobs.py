@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from vegcube.pipelines.report.page import Report
     from vegcube.pipelines.stages import Run
 
-JOB_NAMES = ("monitor", "forecast", "simulate", "understory", "plots")
+JOB_NAMES = tuple(sorted(path.parent.name for path in Path(__file__).parent.glob("*/recipe.toml")))
 
 
 @dataclass(frozen=True)
