@@ -66,6 +66,19 @@ def test_point_kriging_equals_pykriges(shape, stretch, neighbours):
     np.testing.assert_allclose(model.predict(None, places), expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("block", [None, 600])
+def test_a_map_equals_its_pieces_though_it_leaves_out_plots_beyond_the_range(block):
+    (X, y, points, _), (new, _, places, _) = varying(40), varying(20_000, seed=1)
+    places[:10], places[-1] = points[:10], places[-1] + 8000
+    model = Kriging("spherical", 4, 1500, 1).fit(X, y, points)
+    pieces = [
+        model.predict(new[start:][:5000], places[start:][:5000], block=block, return_std=True)
+        for start in range(0, len(new), 5000)
+    ]
+    whole = model.predict(new, places, block=block, return_std=True)
+    np.testing.assert_allclose(np.square(whole), np.hstack(pieces) ** 2, rtol=1e-10, atol=1e-10)
+
+
 def test_a_drift_equals_pykriges():
     peer = pytest.importorskip("pykrige")
     (X, y, points, _), (new, _, places, _) = varying(60), varying(50, seed=1)

@@ -1,10 +1,12 @@
 """Kriging: ordinary without predictors, and with them as an external drift."""
 
 import dataclasses
+import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
@@ -14,9 +16,12 @@ from vegcube.models.spatial.base import Floats, SpatialModel
 from vegcube.models.spatial.linear import BestPredictor, LeastSquares
 from vegcube.models.spatial.variogram import MOST_POINTS, Variogram, variogram
 
+Indices = NDArray[np.intp]
+
 _ALL_UP_TO = 2000  # With more points, only the nearest are used.
 _NEIGHBOURS = 48
 _BATCH_VALUES = 2**17  # Of covariances, so that they stay in the cache.
+_GROUP = 4096  # Points that it takes to repay a predictor of their own.
 _LEAST_NUGGET = 1e-9  # A share of the sill; it keeps repeated points from being singular.
 
 
@@ -88,17 +93,22 @@ class Kriging(SpatialModel):
         if self.best_ and block is None and not return_std:
             return self._dual(self.best_, design, points)
         mean, variance = np.empty((2, len(points)))
-        tree, count = KDTree(self.points_), self.neighbours_
-        step = max(256, _BATCH_VALUES // count) if self.best_ else _BATCH_VALUES * 4 // count**2 + 1
-        for rows in (slice(start, start + step) for start in range(0, len(points), step)):
-            if best := self.best_:
-                shared = self._shared(points[rows], offsets, shares)
-                mean[rows] = design[rows] @ best.fit.coefficients + shared @ best.weights
-                variance[rows] = best.variance(own, shared, design[rows])
-            else:
-                near = tree.query(points[rows], count)[1]
-                places = points[rows, None] + offsets
-                mean[rows], variance[rows] = self._local(near, design[rows], places, shares, own)
+        if self.best_:
+            design, points = np.ascontiguousarray(design), np.ascontiguousarray(points)
+            for group, data in self._groups(points, np.hypot(*offsets.T).max()):
+                best = self.best_ if len(data) == len(self.points_) else self.best_.among(data)
+                step = max(500, _BATCH_VALUES // len(data))
+                for rows in np.split(group, range(step, len(group), step)):
+                    drift, places = design.take(rows, 0), points.take(rows, 0)
+                    shared = self._shared(places, data, offsets, shares)
+                    mean[rows] = drift @ best.fit.coefficients + shared @ best.weights
+                    variance[rows] = best.variance(own, shared, drift)
+        else:
+            tree, step = KDTree(self.points_), _BATCH_VALUES * 4 // self.neighbours_**2 + 1
+            for part in (slice(start, start + step) for start in range(0, len(points), step)):
+                near = tree.query(points[part], self.neighbours_)[1]
+                places = points[part, None] + offsets
+                mean[part], variance[part] = self._local(near, design[part], places, shares, own)
         return (mean, np.sqrt(variance)) if return_std else mean
 
     def _variogram(self) -> Variogram:
@@ -128,18 +138,44 @@ class Kriging(SpatialModel):
         mean[rows] += shares @ best.weights
         return mean + design @ best.fit.coefficients
 
-    def _shared(self, points: Floats, offsets: Floats, shares: Floats) -> Floats:
-        """The covariances of points, or of blocks about them, with all the data."""
-        model = self.variogram_
+    def _groups(self, points: Floats, margin: float) -> Iterator[tuple[Indices, Indices]]:
+        """Points by the square that they lie in, and the data that have a covariance with each.
+
+        The spherical model has none beyond its range, and a variance costs the data's square.
+        """
+        count, model = len(self.points_), self.variogram_
+        across = min(math.isqrt(len(points) // max(_GROUP, 8 * count)), 15)
+        if model.shape != "spherical" or across < 2:
+            yield np.arange(len(points)), np.arange(count)
+            return
+        lows = np.array([axis.min() for axis in points.T])
+        sides = np.array([axis.max() for axis in points.T]) - lows
+        side = max(sides.max() / across**2, math.sqrt(sides.prod()) / across, model.range / 8)
+        column, row = (
+            ((axis - low) / side).astype(np.uint16)
+            for axis, low in zip(points.T, lows, strict=True)
+        )
+        order = np.argsort(squares := row << 8 | column, kind="stable")
+        edges = np.append(0, np.bincount(squares).cumsum())
+        for square in np.flatnonzero(np.diff(edges)):
+            middle = lows + side * np.add((square & 255, square >> 8), 0.5)
+            apart = np.hypot(*np.maximum(abs(self.points_ - middle) - side / 2, 0).T)
+            data = np.flatnonzero(apart <= max(model.range + margin, apart.min()))
+            few = len(data) < 0.75 * count  # Or a predictor of their own costs more than it saves.
+            yield order[edges[square] : edges[square + 1]], data if few else np.arange(count)
+
+    def _shared(self, points: Floats, data: Indices, offsets: Floats, shares: Floats) -> Floats:
+        """The covariances of points, or of blocks about them, with some of the data."""
+        model, centres = self.variogram_, self.points_[data]
         options: Any = {"shape": model.shape, "scale": model.range}
         parts = (
-            radial_matrix(points + offset, self.points_, model.partial_sill * share, **options)
+            radial_matrix(centres - offset, points, model.partial_sill * share, **options).T
             for offset, share in zip(offsets, shares, strict=True)
         )
         shared = sum(parts, next(parts))
         if len(offsets) == 1:
             rows, nuggets = self._coinciding(points)
-            shared[rows] += nuggets
+            shared[rows] += nuggets[:, data]
         return shared
 
     def _coinciding(self, points: Floats) -> tuple[Any, Floats]:

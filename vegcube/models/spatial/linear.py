@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.linalg
+from numpy.typing import NDArray
 
 from vegcube.models.spatial.base import Floats, SpatialModel
 
@@ -46,11 +47,22 @@ class BestPredictor:
         fit = LeastSquares.of(design := whitener @ design, whitener @ target)
         return cls(fit, whitener, design, whitener.T @ fit.residuals)
 
+    def among(self, data: NDArray[np.intp]) -> Self:
+        """The same predictor for rows whose covariances with all other data are zero."""
+        # Reversing the columns makes the triangle a lower one.
+        turn, triangle = scipy.linalg.qr(
+            self.whitener[:, data[::-1]], mode="economic", check_finite=False
+        )
+        whitener = np.asfortranarray(triangle[::-1, ::-1])
+        return type(self)(self.fit, whitener, turn.T[::-1] @ self.design, self.weights[data])
+
     def variance(self, own: Floats | float, shared: Floats, design: Floats) -> Floats:
         """The error variance of new rows, from their own and their (row, datum) covariances."""
-        whitened = scipy.linalg.blas.dtrmm(1, self.whitener, shared.T, lower=True, overwrite_b=True)
-        explained = np.einsum("ij,ij->j", whitened, whitened)
-        return np.maximum(own - explained + self.fit.variance(design - whitened.T @ self.design), 0)
+        whitened = scipy.linalg.blas.dtrmm(
+            1, self.whitener, shared, side=True, lower=True, trans_a=True, overwrite_b=True
+        )
+        explained = np.einsum("ij,ij->i", whitened, whitened)
+        return np.maximum(own - explained + self.fit.variance(design - whitened @ self.design), 0)
 
 
 class LinearModel(SpatialModel):
