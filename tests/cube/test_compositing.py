@@ -17,7 +17,7 @@ def test_equals_xarray(method, period, frequency):
     groups = ndvi.sortby("time").resample(time=frequency)
     expected = groups.sum(min_count=1) if method == "sum" else getattr(groups, method)()
     with no_computing():
-        result = vc.composite(ndvi.chunk(time=50), period, method=method)
+        result = vc.composite(ndvi.chunk(time=50), period, method=method, partial=True)
     xr.testing.assert_allclose(result, expected, atol=1e-5)
 
 
@@ -35,6 +35,51 @@ def test_eight_day_pairs_make_sixteen_days_and_flags_are_not_averaged():
     assert result.red.values.tolist() == [2, 8]
     assert result.state.values.tolist() == [1, 8]
     assert result.state.dtype == "uint16"
+
+
+@pytest.mark.parametrize("method", ["mean", "median", "max", "sum"])
+@pytest.mark.parametrize(
+    ("step", "period", "first", "last", "blank"),
+    [
+        ("day", "month", "2001-01-01", "2003-06-30", []),
+        ("day", "month", "2001-01-02", "2003-06-29", [0, -1]),
+        ("day", "month", "2001-01-01", "2001-02-10", [-1]),
+        ("day", "month", "2001-01-20", "2001-02-10", []),
+        ("dekad", "month", "2001-01-11", "2003-02-11", [0, -1]),
+        ("dekad", "month", "2001-01-01", "2003-01-21", []),
+        ("8-day", "16-day", "2001-01-01", "2003-12-19", [-1]),
+        ("16-day", "month", "2001-02-02", "2003-03-22", []),
+        ("16-day", "year", "2000-02-18", "2003-12-19", [0]),
+        ("month", "year", "2001-01-01", "2004-11-01", [-1]),
+        ("month", "month", "2001-01-01", "2004-11-01", []),
+    ],
+)
+def test_a_part_of_a_period_never_passes_for_a_whole(step, period, first, last, blank, method):
+    time = vc.Period(step).between(pd.Timestamp(first), pd.Timestamp(last))
+    data = xr.DataArray(np.ones(len(time)), {"time": time})
+    expected = vc.composite(data, period, method=method, partial=True)
+    assert expected.notnull().all()
+    expected[blank] = np.nan
+    xr.testing.assert_equal(vc.composite(data, period, method=method), expected)
+
+
+def test_summers_alone_are_whole_years_until_one_is_cut_short():
+    time = xr.date_range("2001", "2005-12-30", freq="5D", calendar="360_day", use_cftime=True)
+    summers = xr.DataArray(np.ones(len(time)), {"time": time})[np.isin(time.month, [6, 7, 8])]
+    assert vc.composite(summers, "year").notnull().all()
+    assert vc.composite(summers[:-6], "year").isnull().values.tolist() == [0, 0, 0, 0, 1]
+
+
+def test_missing_rain_is_no_drought():
+    time = pd.date_range("1991", "2010-06-12")
+    rain = xr.DataArray(np.random.default_rng(0).gamma(1, 3, len(time)), {"time": time})
+    rain.loc["2000-03-01":"2000-03-20"] = np.nan
+    totals = vc.composite(rain, "month", method="sum")
+    for index in vc.spi(totals, months=1), vc.anomaly(totals):
+        assert index.time[index.isnull()].dt.strftime("%Y-%m").values.tolist() == [
+            "2000-03",
+            "2010-06",
+        ]
 
 
 def test_a_season_is_a_span_or_months_across_the_new_year():
