@@ -117,6 +117,30 @@ def test_spi_leaves_out_unfinished_months_and_fill_values():
     np.testing.assert_allclose(latest[-3:], result[-3:], atol=1e-5)
 
 
+def test_a_dry_spell_after_rain_of_any_size_is_exactly_dry():
+    rain = series(pd.date_range("1991", periods=240, freq="MS"), 50) ** 30
+    rain = rain.where(rain.time.dt.month.isin([1, 2, 3, 4]) | (rain.time.dt.year < 1996), 0)
+    dry = vc.spi(rain, months=6)[-2]  # June to November, which had rain in five years of twenty.
+    np.testing.assert_allclose(dry, scipy.stats.norm.ppf(0.75), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        vc.vci_class,
+        vc.vci3m_class,
+        vc.vci3m,
+        lambda data: vc.vhi(data, data[::-1].assign_coords(time=data.time)),
+        lambda data: vc.spectral_index(xr.Dataset({"nir": data, "red": data.roll(site=1)}), "ndvi"),
+    ],
+)
+def test_a_declared_fill_is_missing(function):
+    data = (100 * series()).round().where(series(seed=1) > 0.3)
+    packed = data.fillna(-3000).astype("int16").assign_attrs(nodata=-3000)
+    xr.testing.assert_equal(function(packed), function(data))
+    xr.testing.assert_equal(function(packed.chunk(site=2)), function(data))
+
+
 def test_spi_of_a_dry_season_and_of_another_calendar():
     time = xr.date_range("1991", periods=240, freq="MS", calendar="360_day", use_cftime=True)
     rain = series(time, 2)

@@ -18,6 +18,13 @@ def test_values_computed_by_hand():
     assert (ndvi.name, ndvi.dtype) == ("ndvi", "float32")
 
 
+def test_packed_bands_are_refused_where_their_scale_matters():
+    cube = xr.Dataset({"red": ("x", [1000]), "nir": ("x", [3000])})
+    assert vc.spectral_index(cube, "ndvi").item() == 0.5
+    with pytest.raises(vc.InputError, match="scale them first"):
+        vc.spectral_index(cube, "savi")
+
+
 def test_a_missing_band_is_named():
     with pytest.raises(vc.InputError, match="evi needs blue"):
         vc.spectral_index(CUBE.drop_vars("blue"), "evi")

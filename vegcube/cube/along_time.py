@@ -24,6 +24,7 @@ def along_time(
     labels: pd.Index,
     dtype: DTypeLike = np.float32,
     shared: Any = None,
+    strips: bool = False,
 ) -> xr.DataArray:
     """Call `function(*blocks, out)` on each pixel's whole history, lazily on lazy input.
 
@@ -32,6 +33,7 @@ def along_time(
     `time`. The series may differ in their dates but must share all other coordinates.
 
     `shared`, such as a model, goes before the blocks, and travels to each Dask worker only once.
+    With `strips`, blocks are small enough for NumPy's intermediate arrays to stay in cache.
     """
     first = series[0]
     try:
@@ -42,7 +44,7 @@ def along_time(
         ) from None
     across = {name: size for name, size in first.sizes.items() if name != "time"}
     histories = [_history(data.variable, across) for data in series]
-    apply = functools.partial(_apply, function, len(labels), np.dtype(dtype))
+    apply = functools.partial(_apply, function, len(labels), np.dtype(dtype), strips)
     if any(history.chunks for history in histories):
         values = _lazily(apply, shared, histories, len(labels), np.dtype(dtype))
     else:
@@ -105,7 +107,12 @@ def _lazily(
 
 
 def _apply(
-    function: Callable[..., None], rows: int, dtype: np.dtype, shared: Any, *blocks: NDArray
+    function: Callable[..., None],
+    rows: int,
+    dtype: np.dtype,
+    strips: bool,
+    shared: Any,
+    *blocks: NDArray,
 ) -> NDArray:
     if shared is not None:
         function = functools.partial(function, shared)
@@ -113,15 +120,13 @@ def _apply(
     pixels = int(np.prod(shape))
     flat = [block.reshape(len(block), pixels) for block in blocks]
     out = np.empty((rows, pixels), dtype)
-    if all(block.dtype == dtype and block.flags.c_contiguous for block in flat):
+    if not strips and all(block.dtype == dtype and block.flags.c_contiguous for block in flat):
         function(*flat, out)
     else:
         width = max(64, _STRIP_VALUES // len(flat[0]) // 64 * 64)
         for start in range(0, pixels, width):
-            strips = [
-                np.ascontiguousarray(block[:, start : start + width], dtype) for block in flat
-            ]
-            part = np.empty((rows, strips[0].shape[1]), dtype)
-            function(*strips, part)
+            parts = [np.ascontiguousarray(block[:, start : start + width], dtype) for block in flat]
+            part = np.empty((rows, parts[0].shape[1]), dtype)
+            function(*parts, part)
             out[:, start : start + width] = part
     return out.reshape(rows, *shape)

@@ -1,20 +1,24 @@
 """How far each value lies from what is usual for its time of year."""
 
-import functools
-from typing import Literal, get_args
+from typing import Literal
 
-import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from vegcube.cube.along_time import Data
 from vegcube.cube.condition import LEAST_SAMPLES
 from vegcube.cube.errors import check_choice
+from vegcube.cube.kernels import anomalies
 from vegcube.cube.periods import Period
 from vegcube.cube.reference import Reference, each_against
 
 Kind = Literal["difference", "percent", "z-score", "percentile"]
 
+_KINDS = {
+    "difference": anomalies.DIFFERENCE,
+    "percent": anomalies.PERCENT,
+    "z-score": anomalies.Z_SCORE,
+    "percentile": anomalies.PERCENTILE,
+}
 _UNITS = {"percent": "percent", "z-score": "1", "percentile": "percent"}
 
 
@@ -43,13 +47,15 @@ def anomaly(
     >>> anomaly(xr.DataArray([1, 2, 3], {"time": years}), kind="percent").values.tolist()
     [-50.0, 0.0, 50.0]
     """
-    check_choice("kind of anomaly", kind, get_args(Kind))
+    check_choice("kind of anomaly", kind, _KINDS)
 
     def compare(series: xr.DataArray) -> xr.DataArray:
         matched = Reference.of(
             series, reference, by_period=True, period=period, least_samples=LEAST_SAMPLES
         )
-        result = matched.compare_groups(functools.partial(_departure, kind))
+        result = matched.compare(
+            anomalies.depart_from_usual, least_samples=LEAST_SAMPLES, kind=_KINDS[kind]
+        )
         return result.rename("anomaly").assign_attrs(
             long_name=f"anomaly ({kind})",
             units=_UNITS.get(kind, series.attrs.get("units", "1")),
@@ -57,20 +63,3 @@ def anomaly(
         )
 
     return each_against(data, reference, compare)
-
-
-def _departure(kind: Kind, values: NDArray, record: NDArray, years: NDArray) -> NDArray:
-    count = np.where(years >= LEAST_SAMPLES, (~np.isnan(record)).sum(0), np.nan)
-    if kind == "percentile":  # Ties count half, so the middle year is at 50.
-        halves = np.zeros(values.shape, np.int32)
-        for other in record:
-            halves += other < values
-            halves += other <= values
-        return np.where(np.isnan(values), np.nan, 50 * halves / count)
-    mean = np.nansum(record, 0) / count
-    scale = np.ones_like(mean)
-    if kind == "percent":
-        scale = mean / 100
-    elif kind == "z-score":
-        scale = np.sqrt(np.nansum((record - mean) ** 2, 0) / (count - 1))
-    return (values - mean) / np.where(scale > 0, scale, np.nan)

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from vegcube.cube.along_time import Data, along_time
 from vegcube.cube.dates import Dates, require_dates, time_axis
 from vegcube.cube.errors import InputError, suggest
+from vegcube.cube.kernels.quantiles import map_quantiles, sort_keys
 from vegcube.cube.measurements import with_labels_of, without_fill
 
 LEAST_YEARS = 3
 
 _BLOCK_YEARS = 30  # A day is ranked among about so many years.
 _WHOLE_YEAR = 350  # Days.
-_LARGEST_RATIO = 3  # Where the model is all but dry, its ratio to the reference means nothing.
 
 
 def adjust_bias(
@@ -83,7 +83,7 @@ def _adjust(
     months = list(_months(time, known, common_years(time, known)))
     function = functools.partial(_map_quantiles, months, ratio)
     series = without_fill(series)
-    result = along_time(function, series, without_fill(reference), labels=time)
+    result = along_time(function, series, without_fill(reference), labels=time, strips=True)
     return with_labels_of(series, result.rename(series.name).assign_attrs(series.attrs))
 
 
@@ -108,30 +108,10 @@ def _map_quantiles(
     months: list[tuple], ratio: bool, scenario: NDArray, reference: NDArray, out: NDArray
 ) -> None:
     for own, known, blocks in months:
-        modelled, observed = (np.sort(part.T) for part in (scenario[own], reference[known]))
+        samples = [np.ascontiguousarray(part.T) for part in (scenario[own], reference[known])]
+        modelled, observed = map(np.sort, samples)
         for rows in blocks:
-            values = scenario[rows].T
-            order = np.argsort(values, kind="stable")
-            values = np.take_along_axis(values, order, 1)
-            levels = (np.arange(len(rows)) + 0.5) / _count(values).clip(1)
-            before, wanted = _quantiles(modelled, levels), _quantiles(observed, levels)
-            change = values - before
-            if ratio:
-                change *= np.minimum((wanted + 1e-9) / (before.clip(0) + 1e-9), _LARGEST_RATIO)
-                change = np.maximum(change, -wanted)
-            np.put_along_axis(values, order, wanted + change, 1)
-            out[rows] = values.T
-
-
-def _quantiles(ranked: NDArray, levels: NDArray) -> NDArray:
-    """Hazen's quantiles of each sorted row, whose gaps are at its end."""
-    count = _count(ranked)
-    place = np.clip(levels * count - 0.5, 0, (count - 1).clip(0))
-    low, high = (
-        np.take_along_axis(ranked, end(place).astype(int), 1) for end in (np.floor, np.ceil)
-    )
-    return low + (high - low) * (place % 1)
-
-
-def _count(rows: NDArray) -> NDArray:
-    return np.isfinite(rows).sum(1, keepdims=True)
+            keys = np.empty((out.shape[1], len(rows)), np.int64)
+            sort_keys(scenario.view(np.int32), rows, keys)
+            keys.sort()
+            map_quantiles(scenario, rows, keys, modelled, observed, ratio, out)

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from vegcube.cube.along_time import Data
 from vegcube.cube.errors import InputError, check_choice
 from vegcube.cube.kernels.condition import scale_between_extremes
-from vegcube.cube.measurements import with_labels_of
+from vegcube.cube.measurements import blanked, with_labels_of, without_fill
 from vegcube.cube.periods import Period
 from vegcube.cube.reference import Reference, each_against
 
@@ -25,6 +25,8 @@ CLASS_NAMES = ("stressed", "normal", "favourable")  # A class's code is its plac
 
 LEAST_SAMPLES = 3  # Between only two values, VCI could be nothing but 0 or 100.
 NOISE = 0.02  # A range no wider than this is what a sensor shows of land that never changes.
+
+_TITLES = {"vci": "Vegetation Condition Index", "tci": "Temperature Condition Index"}
 
 
 def vci(
@@ -60,6 +62,13 @@ def vci(
     check_choice("kind of extremes", extremes, get_args(Extremes))
     if period is not None and extremes == "absolute":
         raise InputError('extremes="absolute" has no periods; drop one of the two options.')
+    return condition_index("vci", data, reference, extremes, period, noise)
+
+
+def condition_index(
+    name: str, data: Data, reference: Any, extremes: Extremes, period: Any, noise: float
+) -> Data:
+    """VCI, or TCI, for which the highest value is the worst."""
     if not (isinstance(noise, Real) and 0 <= noise < np.inf):
         raise InputError(f"noise must be 0 or more, in the data's units (0.02), not {noise!r}.")
 
@@ -72,13 +81,13 @@ def vci(
             least_samples=LEAST_SAMPLES,
         )
         index = matched.compare(
-            scale_between_extremes, least_samples=LEAST_SAMPLES, noise=float(noise)
-        )
-        return index.rename("vci").assign_attrs(
-            long_name="Vegetation Condition Index",
-            units="percent",
-            extremes=extremes,
+            scale_between_extremes,
+            least_samples=LEAST_SAMPLES,
             noise=float(noise),
+            falling=name == "tci",
+        )
+        return index.rename(name).assign_attrs(
+            long_name=_TITLES[name], units="percent", extremes=extremes, noise=float(noise)
         )
 
     return each_against(data, reference, condition)
@@ -101,7 +110,10 @@ def classify(
     if not isinstance(index, xr.DataArray):
         raise InputError(f"Expected a DataArray, not {type(index).__name__}; select it first.")
     classes = xr.apply_ufunc(
-        functools.partial(_classify, edges), index, dask="parallelized", output_dtypes=[np.float32]
+        functools.partial(_classify, edges),
+        without_fill(index),
+        dask="parallelized",
+        output_dtypes=[np.float32],
     )
     classes.attrs = {
         "long_name": title,
@@ -112,5 +124,10 @@ def classify(
 
 
 def _classify(edges: Sequence[float], index: NDArray) -> NDArray[np.float32]:
-    codes = sum((index >= np.float64(edge) for edge in edges), np.uint8(0))
-    return np.where(np.isnan(index), np.float32(np.nan), codes)
+    codes = np.zeros_like(index, np.uint8)
+    for edge in edges:
+        # The least number of the index's own type that reaches the edge spares a conversion.
+        least = np.result_type(index, np.float32).type(edge)
+        least = least if float(least) >= edge else np.nextafter(least, np.inf)
+        codes += (index >= least).view(np.uint8)
+    return blanked(codes, index == index, np.float32)

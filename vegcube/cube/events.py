@@ -149,7 +149,7 @@ def _dates_at(places: xr.DataArray, dates: Dates) -> xr.DataArray:
 
 
 def _look_up(values: NDArray, places: NDArray) -> NDArray:
-    return values[np.nan_to_num(places, nan=-1).astype(np.int64)]
+    return values.take(np.fmax(places, -1).astype(np.intp))
 
 
 def _of_table(table: pd.DataFrame, **options: Any) -> pd.DataFrame:

@@ -8,14 +8,13 @@ import xarray as xr
 
 from vegcube.cube.along_time import Data, along_time
 from vegcube.cube.compositing import composite
-from vegcube.cube.condition import classify, vci
+from vegcube.cube.condition import classify, condition_index
 from vegcube.cube.dates import DAYS_PER_YEAR, Dates, elapsed, require_dates, time_axis
 from vegcube.cube.errors import InputError
-from vegcube.cube.kernels.trailing import trailing_mean
+from vegcube.cube.kernels.trailing import trailing_mean, weighted_mean
 from vegcube.cube.lengths import usual_step
-from vegcube.cube.measurements import each_measurement, with_labels_of
+from vegcube.cube.measurements import each_measurement, with_labels_of, without_fill
 from vegcube.cube.periods import Period
-from vegcube.cube.reference import each_against
 
 DEFICIT_EDGES = 10, 20, 35, 50
 DEFICIT_NAMES = "extreme", "severe", "moderate", "normal", "above_normal"
@@ -78,13 +77,7 @@ def tci(
     >>> tci(xr.DataArray([300, 310, 305], {"time": years})).values.tolist()
     [100.0, 0.0, 50.0]
     """
-
-    def condition(series: xr.DataArray) -> xr.DataArray:
-        heat = vci(series, reference=reference, period=period, noise=noise)
-        attrs = heat.attrs | {"long_name": "Temperature Condition Index"}
-        return (100 - heat).rename("tci").assign_attrs(attrs)
-
-    return each_against(temperature, reference, condition)
+    return condition_index("tci", temperature, reference, "period", period, noise)
 
 
 def vhi(vci: xr.DataArray, tci: xr.DataArray, *, weight: float = 0.5) -> xr.DataArray:
@@ -101,21 +94,19 @@ def vhi(vci: xr.DataArray, tci: xr.DataArray, *, weight: float = 0.5) -> xr.Data
     time = time_axis(vci)
     if not time_axis(tci).equals(time):
         tci = _on_dates(tci, require_dates(time, "Matching TCI with VCI"))
-    blend = functools.partial(_blend, float(weight))
-    result = along_time(blend, vci, tci, labels=time.rename("time")).rename("vhi")
+    blend = functools.partial(weighted_mean, weight=float(weight))
+    result = along_time(
+        blend, without_fill(vci), without_fill(tci), labels=time.rename("time")
+    ).rename("vhi")
     attrs = {"long_name": "Vegetation Health Index", "units": "percent", "weight": float(weight)}
     return with_labels_of(vci, result.assign_attrs(attrs))
-
-
-def _blend(weight: float, vci: np.ndarray, tci: np.ndarray, out: np.ndarray) -> None:
-    np.add(weight * vci, (1 - weight) * tci, out=out)
 
 
 def _on_dates(data: xr.DataArray, dates: Dates) -> xr.DataArray:
     """Each date's value in the coarser of the two calendars."""
     own = require_dates(data.get_index("time"), "Matching TCI with VCI")
     calendar = max(Period.infer(dates), Period.infer(own), key=lambda period: period.days)
-    by_period, starts = composite(data, calendar), calendar.start(dates)
+    by_period, starts = composite(data, calendar, partial=True), calendar.start(dates)
     if not starts.isin(by_period.get_index("time")).any():
         raise InputError("VCI and TCI have no period in common; open both for the same years.")
     return by_period.reindex(time=starts).assign_coords(time=dates)

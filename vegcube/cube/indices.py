@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from vegcube.cube.errors import InputError, check_choice
+from vegcube.cube.measurements import without_fill
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def _gemi(nir: Any, red: Any) -> Any:
     return eta * (1 - 0.25 * eta) - (red - 0.125) / (1 - red)
 
 
+_PIECE = 2**14
 _RATIO = (0, 1000)  # A ratio beyond this has only noise below the line.
 
 # A standard name means the standard formula. The soil line's constants are those of ESA's SNAP.
@@ -182,7 +184,12 @@ def spectral_index(cube: xr.Dataset, name: str) -> xr.DataArray:
             f"{name} needs {', '.join(missing)}, which the cube lacks; "
             f"open it with bands={list(needed)}."
         )
-    bands = (cube[band].astype(np.float32, copy=False) for band in needed)
+    if not INDICES[name].is_ratio and any(cube[band].dtype.kind in "iu" for band in needed):
+        raise InputError(
+            f"{name} needs reflectances from 0 to 1, and these bands hold whole numbers; "
+            "scale them first, or open them with their product."
+        )
+    bands = (without_fill(cube[band]) for band in needed)
     index = xr.apply_ufunc(
         _compute, *bands, kwargs={"name": name}, dask="parallelized", output_dtypes=[np.float32]
     )
@@ -191,6 +198,15 @@ def spectral_index(cube: xr.Dataset, name: str) -> xr.DataArray:
 
 
 def _compute(*bands: NDArray, name: str) -> NDArray:
-    values = INDICES[name](dict(zip(INDICES[name].bands, bands, strict=True)))
-    values[np.isinf(values)] = np.nan
-    return values
+    """In pieces, so that the formula's intermediate arrays stay in cache."""
+    with np.nditer(
+        [*bands, None],
+        ["external_loop", "buffered", "zerosize_ok"],
+        op_dtypes=[np.float32] * (len(bands) + 1),
+        casting="same_kind",
+        buffersize=_PIECE,
+    ) as pieces:
+        for *parts, out in pieces:
+            out[:] = INDICES[name](dict(zip(INDICES[name].bands, parts, strict=True)))
+            out[np.isinf(out)] = np.nan
+        return pieces.operands[-1]

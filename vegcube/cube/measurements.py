@@ -1,9 +1,12 @@
 """Telling measurements from quality codes, for functions that turn a series into a series."""
 
+import functools
 import re
 from collections.abc import Callable, Hashable
 
+import numpy as np
 import xarray as xr
+from numpy.typing import DTypeLike, NDArray
 
 from vegcube.cube.along_time import Data, each_series
 from vegcube.cube.errors import InputError
@@ -46,12 +49,21 @@ def without_fill(series: xr.DataArray) -> xr.DataArray:
     if series.dtype.kind not in "biuf":
         raise InputError(f"The data holds {series.dtype} values; convert them to numbers.")
     attrs = dict(series.attrs)
-    for fill in {attrs.pop(name, None) for name in _FILL_ATTRIBUTES}:
-        if fill is not None and fill == fill:
-            series = series.where(series != fill)
+    fills = {attrs.pop(name, None) for name in _FILL_ATTRIBUTES}
+    for fill in (fill for fill in fills if fill is not None and fill == fill):
+        dtype = np.result_type(series.dtype, np.float32)
+        blank = functools.partial(_without, fill, dtype)
+        series = xr.apply_ufunc(blank, series, dask="parallelized", output_dtypes=[dtype])
     series = series.copy(deep=False)
     series.attrs = attrs
     return series
+
+
+def blanked(values: NDArray, kept: NDArray, dtype: DTypeLike) -> NDArray:
+    """The values as floats, and NaN where not `kept`. Unlike `np.where`, 0 / 0 has no branch."""
+    with np.errstate(invalid="ignore"):
+        out = np.asarray(np.multiply(values, kept, dtype=dtype))
+        return np.divide(out, kept, out=out)
 
 
 def with_labels_of(source: xr.DataArray, result: xr.DataArray) -> xr.DataArray:
@@ -77,3 +89,7 @@ def is_labelled_code(series: xr.DataArray) -> bool:
 
 def _is_code(series: xr.DataArray) -> bool:
     return series.dtype.itemsize == 1 or is_labelled_code(series)
+
+
+def _without(fill: float, dtype: DTypeLike, values: NDArray) -> NDArray:
+    return blanked(values, values != fill, dtype)

@@ -40,12 +40,16 @@ def sample(cube: Data, points: Any, *, window: float = 1) -> Data:
     """
     grid, dims = grid_of(cube), _spatial_dims(cube)
     labels, x, y = _locate(points, grid.crs)
-    places = pixels_of(grid, x, y)
+    places: NDArray = pixels_of(grid, x, y)
 
     def at_points(layer: xr.DataArray, weights: NDArray) -> xr.DataArray:
         dtype = np.result_type(layer.dtype, np.float32)
         if layer.chunks:
             values: Any = _sample_chunks(layer.data, places, weights, dtype)
+        elif len(weights) == 1:
+            rows, columns = places.clip(0)
+            values = layer.values[..., rows, columns].astype(dtype, copy=False)
+            values[np.isinf(values) | (places[0] < 0)] = np.nan
         else:
             values = _means(_window_sums(places, weights, layer.values), dtype)
         spatial = [name for name, along in layer.coords.items() if set(along.dims) & set(dims)]

@@ -1,10 +1,11 @@
 """One record from two sensors."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -57,19 +58,24 @@ def join_sensors(
             added = added[calendar.start(added) == added]
     time = kept.append(added).rename("time")
 
-    years = (elapsed(shared) // (DAYS_PER_YEAR - 1)).astype(int)
-    among = _nearness(shared, shared)
-    pairs = old.sel(time=shared), new.sel(time=shared)
+    days, place = np.unique(shared.dayofyear, return_inverse=True)
+    by_day = scipy.sparse.eye_array(len(days), dtype=np.float32, format="csc")[:, place]
+    pairs = _Pairs(old_time.get_indexer(shared), new_time.get_indexer(shared), by_day)
     scores = along_time(
-        functools.partial(_score, among * (years[:, None] != years)),
-        *pairs,
+        functools.partial(_score, pairs, _nearness(days, days), place, elapsed(shared)),
+        old,
+        new,
         labels=pd.Index(list(_SCORES), name="score"),
+        strips=True,
     ).to_dataset("score")
     for name, title in _SCORES.items():
         scores[name].attrs = {"long_name": title, "units": earlier.attrs.get("units", "1")}
-    places = old_time.get_indexer(shared), new_time.get_indexer(shared), new_time.get_indexer(added)
-    join = functools.partial(_join, _nearness(added, shared), *places)
-    record = with_labels_of(old, along_time(join, old, new, labels=time).assign_attrs(old.attrs))
+    new_days, new_place = np.unique(added.dayofyear, return_inverse=True)
+    join = functools.partial(
+        _join, pairs, _nearness(new_days, days), new_place, new_time.get_indexer(added)
+    )
+    record = along_time(join, old, new, labels=time, strips=True)
+    record = with_labels_of(old, record.assign_attrs(old.attrs))
     record.coords["calibrated"] = "time", np.arange(len(time)) >= len(kept)
     span = {"overlap_first": f"{shared[0]!s:.10}", "overlap_last": f"{shared[-1]!s:.10}"}
     return scores.assign({earlier.name or "record": record}).assign_attrs(span)
@@ -100,42 +106,61 @@ def _spans_years(shared: Dates) -> bool:
     return len(shared) > 0 and len(set(12 * shared.year + shared.month)) > 12 * LEAST_YEARS
 
 
-def _nearness(dates: Dates, shared: Dates) -> NDArray[np.float32]:
-    """How much each shared date counts for each date, by their places in the year."""
-    apart = abs(np.asarray(dates.dayofyear)[:, None] - np.asarray(shared.dayofyear))
+def _nearness(days: NDArray, shared: NDArray) -> NDArray[np.float32]:
+    """How much each shared day of the year counts for each day of the year."""
+    apart = abs(days[:, None] - shared)
     apart = np.minimum(apart, abs(DAYS_PER_YEAR - apart))
     return np.maximum(1 - apart / _SEASON, 0).astype(np.float32)
 
 
-def _offsets(nearness: NDArray, differences: NDArray, least: float) -> NDArray:
-    seen = np.isfinite(differences)
-    weight = nearness @ seen.astype(np.float32)
-    return nearness @ np.where(seen, differences, 0) / np.where(weight >= least, weight, np.nan)
+class _Pairs(NamedTuple):
+    """The shared dates' rows in each sensor, and the matrix that adds them by day of the year."""
+
+    old_rows: NDArray
+    new_rows: NDArray
+    by_day: Any
+
+    def terms(self, old: NDArray, new: NDArray) -> NDArray:
+        """The differences, with 0 for a gap, and beside them 1 for each that is none."""
+        with np.errstate(invalid="ignore"):
+            differences = new[self.new_rows] - old[self.old_rows]
+        seen = np.isfinite(differences)
+        return np.hstack([np.where(seen, differences, 0), seen])
 
 
 def _join(
+    pairs: _Pairs,
     nearness: NDArray,
-    old_shared: NDArray,
-    new_shared: NDArray,
+    place: NDArray,
     added: NDArray,
     old: NDArray,
     new: NDArray,
     out: NDArray,
 ) -> None:
     kept = len(out) - len(added)
-    out[:kept] = old[:kept]
+    sums, weights = np.hsplit(nearness @ (pairs.by_day @ pairs.terms(old, new)), 2)
+    offsets = sums / np.where(weights >= _LEAST_WEIGHT, weights, np.nan)
+    out[:kept], out[kept:] = old[:kept], new[added] - offsets[place]
+
+
+def _score(
+    pairs: _Pairs,
+    nearness: NDArray,
+    place: NDArray,
+    days: NDArray,
+    old: NDArray,
+    new: NDArray,
+    out: NDArray,
+) -> None:
+    terms = pairs.terms(old, new)
+    totals = (nearness @ (pairs.by_day @ terms))[place]
+    edges = np.flatnonzero(np.diff(days // (DAYS_PER_YEAR - 1), prepend=-1, append=-1))
+    for year in map(slice, edges, edges[1:]):  # Each is predicted from the others.
+        totals[year] -= nearness[place[year]][:, place[year]] @ terms[year]
+    (differences, seen), (sums, weights) = np.hsplit(terms, 2), np.hsplit(totals, 2)
+    judged = seen * (weights >= _LEAST_WEIGHT / 2)
+    left = (differences - sums / np.maximum(weights, _LEAST_WEIGHT / 2)) * judged
     with np.errstate(invalid="ignore"):
-        out[kept:] = new[added] - _offsets(
-            nearness, new[new_shared] - old[old_shared], _LEAST_WEIGHT
-        )
-
-
-def _score(other_years: NDArray, old: NDArray, new: NDArray, out: NDArray) -> None:
-    def mean(values: NDArray) -> NDArray:
-        seen = np.isfinite(values)
-        return values.sum(0, where=seen) / seen.sum(0)
-
-    with np.errstate(invalid="ignore"):
-        differences = new - old
-        left = differences - _offsets(other_years, differences, _LEAST_WEIGHT / 2)
-        out[:] = mean(differences), np.sqrt(mean(differences**2)), np.sqrt(mean(left**2))
+        out[0] = differences.sum(0) / seen.sum(0)
+        out[1] = np.sqrt((differences**2).sum(0) / seen.sum(0))
+        out[2] = np.sqrt((left**2).sum(0) / judged.sum(0))

@@ -1,10 +1,16 @@
 """Slope and aspect from an elevation model."""
 
+import math
+from typing import Any
+
+import dask.array
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from vegcube.cube.errors import InputError
 from vegcube.cube.grid import grid_of
+from vegcube.cube.kernels.terrain import gradient
 from vegcube.cube.measurements import without_fill
 from vegcube.cube.metres import pixel_sides
 
@@ -19,34 +25,48 @@ def terrain(elevation: xr.DataArray) -> xr.Dataset:
     if not isinstance(elevation, xr.DataArray):
         raise InputError("terrain takes one variable; pass the elevation, as in cube.elevation.")
     grid, (y, x) = grid_of(elevation), elevation.odc.spatial_dims
-    heights = without_fill(elevation).astype(np.float32)
-    sides = pixel_sides(grid, np.arange(grid.height), grid.width / 2)
-    down, across = (xr.Variable(y, side.astype(np.float32)) for side in sides)
-    north = _rise(heights, y, x) / down * float(np.sign(grid.affine.e))
-    east = _rise(heights, x, y) / across * float(np.sign(grid.affine.a))
-    steepness = (east**2 + north**2).where(heights.notnull()) ** 0.5
-    downhill = -1 / steepness.where(steepness != 0, np.inf)
+    heights = without_fill(elevation).astype(np.float32, copy=False)
+    sides = np.column_stack(pixel_sides(grid, np.arange(grid.height), grid.width / 2))
+    sides = (sides * np.sign([grid.affine.e, grid.affine.a])).astype(np.float32)
+    maps = heights.transpose(..., y, x)
+    slope, sine, cosine = (
+        maps.copy(data=part).transpose(*heights.dims) for part in _shape(maps.data, sides)
+    )
     layers = {
         "elevation": (heights, "m"),
-        "slope": (xr.ufuncs.degrees(xr.ufuncs.arctan(steepness)), "degree"),
-        "aspect_sin": (east * downhill, "1"),
-        "aspect_cos": (north * downhill, "1"),
+        "slope": (slope, "degree"),
+        "aspect_sin": (sine, "1"),
+        "aspect_cos": (cosine, "1"),
     }
     return xr.Dataset(
         {
-            name: data.drop_attrs(deep=False).assign_attrs(units=units)
+            name: xr.Variable(data.dims, data.data, {"units": units})
             for name, (data, units) in layers.items()
-        }
+        },
+        heights.coords,
     )
 
 
-def _rise(heights: xr.DataArray, along: str, beside: str) -> xr.DataArray:
-    """The mean of the six steps in each 3 × 3 window, with the middle two counted double."""
+def _shape(maps: Any, sides: NDArray) -> Any:
+    """The slope of maps, and the sine and cosine of their aspect, along a new first axis."""
+    rim = {maps.ndim - 2: 1, maps.ndim - 1: 1}
+    if not isinstance(maps, dask.array.Array):
+        widths = [(rim.get(axis, 0),) * 2 for axis in range(maps.ndim)]
+        return _shape_inside(np.pad(maps, widths, constant_values=np.nan), sides)
+    return dask.array.map_blocks(
+        _shape_inside,
+        dask.array.overlap.overlap(maps, rim, np.nan),
+        dask.array.from_array(sides, (maps.chunks[-2], 2)),
+        new_axis=0,
+        chunks=(3, *maps.chunks),
+        meta=np.empty((0,) * (maps.ndim + 1), np.float32),
+    )
 
-    def gathered(steps: xr.DataArray) -> xr.DataArray:
-        pairs = steps + steps.shift({along: 1}, 0)
-        return 2 * pairs + pairs.shift({beside: 1}, 0) + pairs.shift({beside: -1}, 0)
 
-    steps = heights.shift({along: -1}) - heights
-    count = gathered(steps.notnull().astype(np.float32))
-    return gathered(steps.fillna(0)) / count.where(count > 0)
+def _shape_inside(maps: NDArray, sides: NDArray) -> NDArray:
+    *others, height, width = maps.shape
+    out = np.empty((3, math.prod(others), height - 2, width - 2), np.float32)
+    gradient(np.ascontiguousarray(maps).reshape(-1, height, width), sides, out)
+    np.arctan(out[0], out=out[0])
+    out[0] *= 180 / np.pi
+    return out.reshape(3, *others, height - 2, width - 2)

@@ -23,6 +23,7 @@ _FULL = np.float32(100)
     given("int32"),
     numba.int64,
     numba.float64,
+    numba.boolean,
 )
 def scale_between_extremes(
     series: Block,
@@ -35,8 +36,12 @@ def scale_between_extremes(
     samples: NDArray[np.int32],
     least_samples: int,
     noise: float,
+    falling: bool,
 ) -> None:
-    """Scale each group of a `Reference` from 0 at its minimum to 100 at its maximum."""
+    """Scale each group of a `Reference` from 0 at its minimum to 100 at its maximum.
+
+    If `falling`, it is the other way round.
+    """
     for left in range(0, series.shape[1], _STRIP):
         right = min(left + _STRIP, series.shape[1])
         for group in range(len(edges) - 1):
@@ -54,6 +59,7 @@ def scale_between_extremes(
                 for pixel in range(len(values)):
                     place = (values[pixel] - low[pixel]) / (high[pixel] - low[pixel]) * _FULL
                     place = _ZERO if place < 0 else _FULL if place > _FULL else place
+                    place = _FULL - place if falling else place
                     scaled[pixel] = place if np.isfinite(values[pixel]) else _NAN
 
 

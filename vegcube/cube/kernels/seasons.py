@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from vegcube.cube.kernels.compiling import callee, filled, given, kernel
+from vegcube.cube.kernels.compiling import borrowing_callee, filled, given, kernel
 
 Series = NDArray[np.float64]
 
@@ -16,6 +16,7 @@ _PEAK, _AMPLITUDE = 1, 5
 
 _YEAR = 365.25
 _BINS = 24
+_LANES = 64
 _LONGEST_STEP = 100.0  # Days. A date that falls in a longer gap is not known.
 _FINISHED = 0.8  # Cut off by the record, a side counts if it is this much of the other.
 
@@ -47,15 +48,19 @@ def find_seasons(
     out[:], counts[:] = np.nan, np.nan
     time, values = np.empty(len(days)), np.empty(len(days))
     turns, found = np.empty(len(days) + 1, np.int64), np.empty((len(days), len(FIELDS)))
+    strip = np.empty((min(_LANES, series.shape[1]), len(days)), np.float32)
+    bins = (days % _YEAR / _YEAR * _BINS).astype(np.uint8)
+    sums, tallies, means = np.empty(_BINS), np.empty(_BINS), np.empty(_BINS)
     for pixel in range(series.shape[1]):
-        size = 0
-        for date in range(len(days)):
-            if np.isfinite(series[date, pixel]):
-                time[size], values[size] = days[date], series[date, pixel]
-                size += 1
+        lane = pixel % _LANES
+        if lane == 0:  # One pixel's dates lie far apart, so fetch several's.
+            for date in range(len(days)):
+                for other in range(min(_LANES, series.shape[1] - pixel)):
+                    strip[other, date] = series[date, np.uint64(pixel + other)]
+        size = _gather(strip[lane], days, bins, time, values, sums, tallies)
         if size < 3:
             continue
-        usual_range, low_day = _usual_course(time[:size], values[:size])
+        usual_range, low_day = _usual_course(sums, tallies, means)
         first_day = low_day if np.isnan(opening) else opening
         peaks = _turn(values[:size], max(min_amplitude, prominence * usual_range), turns)
         for peak in range(peaks):
@@ -87,32 +92,49 @@ def find_seasons(
         _place_lone_seasons(out, pixel)
 
 
-@callee
-def _usual_course(time: Series, values: Series) -> tuple[float, float]:
+@borrowing_callee
+def _gather(
+    series: NDArray,
+    days: Series,
+    bins: NDArray,
+    time: Series,
+    values: Series,
+    sums: Series,
+    tallies: Series,
+) -> int:
+    """List a pixel's valid dates, add them up by their part of the year, and count them."""
+    size = 0
+    sums[:], tallies[:] = 0, 0
+    for date in range(len(days)):
+        seen = np.isfinite(series[date])
+        time[size], values[size] = days[date], series[date]
+        sums[bins[date]] += series[date] if seen else np.float32(0)
+        tallies[bins[date]] += seen
+        size += seen
+    return size
+
+
+@borrowing_callee
+def _usual_course(sums: Series, tallies: Series, means: Series) -> tuple[float, float]:
     """The range of the mean year, and the day of its low.
 
     That is the last low before the year's usual green-up, and so may be before New Year.
     """
-    sums, counts = np.zeros(_BINS), np.zeros(_BINS)
-    for date in range(len(time)):
-        place = int(time[date] % _YEAR / _YEAR * _BINS)
-        for near in range(place - 1, place + 2):
-            weight = 2 if near == place else 1
-            sums[near % _BINS] += weight * values[date]
-            counts[near % _BINS] += weight
     least, most, low = np.inf, -np.inf, 0
     for place in range(_BINS):
-        sums[place] /= counts[place]
-        if sums[place] < least:
-            least, low = sums[place], place
-        most = sums[place] if sums[place] > most else most
+        after = (place + 1) % _BINS
+        weight = tallies[place - 1] + 2 * tallies[place] + tallies[after]
+        means[place] = mean = (sums[place - 1] + 2 * sums[place] + sums[after]) / weight
+        if mean < least:
+            least, low = mean, place
+        most = mean if mean > most else most
     rise = low
-    while rise < low + _BINS and not sums[rise % _BINS] >= least + (most - least) / 4:
+    while rise < low + _BINS and not means[rise % _BINS] >= least + (most - least) / 4:
         rise += 1
     return most - least, (low + 0.5 - _BINS * (rise >= _BINS)) * _YEAR / _BINS
 
 
-@callee
+@borrowing_callee
 def _turn(values: Series, swing: float, turns: NDArray) -> int:
     """List the troughs and peaks, in turn, that differ by `swing`; and count the peaks."""
     count, extreme, sign = 0, 0, -1.0
@@ -127,7 +149,7 @@ def _turn(values: Series, swing: float, turns: NDArray) -> int:
     return count // 2
 
 
-@callee
+@borrowing_callee
 def _measure(
     time: Series, values: Series, turns: NDArray, peak: int, threshold: float, row: Series
 ) -> None:
@@ -149,7 +171,7 @@ def _measure(
     row[5], row[6] = (rise + fall) / 2, values[top]
 
 
-@callee
+@borrowing_callee
 def _cross(time: Series, values: Series, top: int, way: int, level: float) -> tuple[float, float]:
     """When the series first falls to a level, going one way from a peak, and the area so far."""
     date, area = top, 0.0
@@ -162,7 +184,7 @@ def _cross(time: Series, values: Series, top: int, way: int, level: float) -> tu
     return moment, area + abs(part) * (values[date] + level) / 2
 
 
-@callee
+@borrowing_callee
 def _place_lone_seasons(out: NDArray, pixel: int) -> None:
     """Where most years have two seasons, a year's only one takes the number of the nearer."""
     if out.shape[2] < 2:

@@ -5,6 +5,8 @@ One pixel's solve is a chain of dependent divisions, so pixels run side by side 
 ends of the axis. Working arrays have two spare rows of zeros at each end.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +19,7 @@ Strip = NDArray[np.float64]
 MOST_ROUNDS = 10
 ABOVE = 0.9  # In the envelope, the weight of a value over the curve. One under it has the rest.
 
-_LANES = 128
+_LANES = 64
 
 
 @kernel(
@@ -45,21 +47,24 @@ def whittaker(
     `weights` may have no rows. `bands[date]` is DᵀD at (date, date), then one and two dates back.
     """
     dates, pixels = series.shape
-    work = np.zeros((6, dates + 4, _LANES))
+    lanes = max(1, min(pixels, _LANES))
+    work = np.zeros((6, dates + 4, lanes))
     values, trust, tilted, fit, factors = work[0], work[1], work[2], work[3], work[4:]
-    penalty = np.full(_LANES, penalties[0])
-    for left in range(0, pixels, _LANES):
-        width = min(_LANES, pixels - left)
+    penalty = np.full(lanes, penalties[0])
+    # Under a range, LLVM checks all rows at once for overlap, and so takes its scalar path.
+    rows = np.arange(2, dates + 2)
+    for left in range(0, pixels, lanes):
+        width = min(lanes, pixels - left)
         _load(series, weights, left, width, values, trust)
         if len(penalties) > 1:
-            _choose(values, trust, rough, bands, penalties, factors, fit, penalty)
-        _solve(values, trust, bands, penalty, factors, fit)
+            _choose(values, trust, rough, bands, rows, penalties, factors, fit, penalty)
+        _solve(values, trust, bands, rows, penalty, factors, fit)
         if envelope:
             tilted[:] = 0
             for _ in range(MOST_ROUNDS):
                 if not _tilt(values, trust, fit, tilted):
                     break
-                _solve(values, tilted, bands, penalty, factors, fit)
+                _solve(values, tilted, bands, rows, penalty, factors, fit)
         _blank(values, trust, reach, width, fit, tilted)
         for date in range(dates):
             for lane in range(width):
@@ -86,12 +91,18 @@ def _load(
 
 @borrowing_callee
 def _solve(
-    values: Strip, trust: Strip, bands: Strip, penalty: Strip, factors: Strip, fit: Strip
+    values: Strip,
+    trust: Strip,
+    bands: Strip,
+    rows: NDArray,
+    penalty: Strip,
+    factors: Strip,
+    fit: Strip,
 ) -> None:
     """Factorise as L diag Lᵀ while substituting forwards, then substitute backwards."""
     near, inverse = factors[0], factors[1]  # L one below its diagonal, and 1 / diag.
-    for date in range(len(bands) - 2):
-        row = date + 2
+    for row in rows:
+        date = row - 2
         _eliminate(
             bands[date],
             penalty,
@@ -113,7 +124,7 @@ def _solve(
         for lane in range(len(penalty)):
             far = penalty[lane] * two * back[lane] * earlier[lane]
             known[lane] = weights[lane] * own[lane] - far - lower[lane] * last[lane]
-    for row in range(len(bands) - 1, 1, -1):
+    for row in rows[::-1]:
         two, scale, lower = bands[row, 2], inverse[row], near[row + 1]
         known, after, later = fit[row], fit[row + 1], fit[row + 2]
         for lane in range(len(penalty)):
@@ -148,6 +159,7 @@ def _choose(
     trust: Strip,
     rough: Strip,
     bands: Strip,
+    rows: NDArray,
     penalties: Strip,
     factors: Strip,
     fit: Strip,
@@ -160,7 +172,7 @@ def _choose(
     chosen[:] = penalties[0]
     for step in range(len(penalties)):
         trial[:] = penalties[step]
-        _solve(values, trust, bands, trial, factors, fit)
+        _solve(values, trust, bands, rows, trial, factors, fit)
         place, before = before, place
         place[:] = 0
         misfit, roughness = place[0], place[1]
@@ -206,7 +218,8 @@ def _blank(
             limit[lane] = row[lane] = furthest if seen else before
             count[lane] += np.float64(seen)
             unreached |= (not seen) & (before < needed)
-    for date in range(len(reach) - 1 if unreached else -1, -1, -1):
+    falling: Any = np.arange(len(reach) - 1 if unreached else -1, -1, -1)
+    for date in falling:
         trusts, row, own, fitted = (
             trust[date + 2],
             limits[date + 2],

@@ -76,11 +76,14 @@ def add_by_zone(
             lowest, highest = np.float32(np.inf), np.float32(-np.inf)
             for part in range(len(own)):
                 value = values[np.uint64(own[part])]
-                if np.isfinite(value):
-                    valid += parts[part]
-                    total += parts[part] * value
-                    squares += parts[part] * value * value
-                    lowest, highest = min(lowest, value), max(highest, value)
+                seen = np.isfinite(value)  # Gaps are unpredictable, so nothing branches on it.
+                area, clean = parts[part] * seen, value if seen else np.float32(0)
+                valid += area
+                total += area * clean
+                squares += area * clean * clean
+                value += value - value  # An infinity becomes NaN, which no comparison chooses.
+                lowest = value if value < lowest else lowest
+                highest = value if value > highest else highest
             totals = out[zone, date]
             totals[VALID], totals[SUM], totals[SQUARES] = valid, total, squares
             totals[LOWEST], totals[HIGHEST] = lowest, highest
