@@ -84,7 +84,9 @@ def _part(stack: xr.DataArray, layers: list[Layer], plan: Plan, block: Block) ->
     window = Regridder(layers[0].grid, plan.grid, block.window).source_window or Window(0, 0, 1, 1)
     indices = sorted({layer.index for layer in layers})
     keys = sorted({layer.variable or "" for layer in layers})
-    values = stack.sel(band=keys).variable.isel({"time": indices, **window.indexers})
+    # The run of dates is cut out first, as anything else takes a step for every item of the stack.
+    run = stack.variable.isel(time=slice(indices[0], indices[-1] + 1), **window.indexers)
+    values = run[np.subtract(indices, indices[0])][:, stack.indexes["band"].get_indexer(keys)]
     return window, indices, keys, values.data
 
 

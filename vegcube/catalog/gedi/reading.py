@@ -1,14 +1,13 @@
-"""Find GEDI's files, and keep their good shots."""
+"""Find GEDI's files, and join their good shots into one table."""
 
 import functools
 import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import geopandas
-import numpy as np
 import pandas as pd
 
 from vegcube.catalog.area import Area
@@ -16,14 +15,11 @@ from vegcube.catalog.files import find_files
 from vegcube.catalog.formats import suffix_of
 from vegcube.catalog.gedi.granules import read_granule
 from vegcube.catalog.gedi.shots import (
-    EPOCH,
-    FULL_POWER,
-    LAYER_METRES,
     VARIABLES,
     Reach,
     Shots,
-    within,
 )
+from vegcube.catalog.gedi.sifting import Beams, Profile, filters_for, layers_between, sift
 from vegcube.catalog.gedi.tables import read_footprint_table
 from vegcube.catalog.network import is_remote, redact
 from vegcube.catalog.products import Product
@@ -33,10 +29,6 @@ from vegcube.cube.dates import Span
 from vegcube.cube.errors import DataWarning, InputError, check_choice
 from vegcube.cube.grid import LONGITUDE_LATITUDE
 from vegcube.cube.tasks import run_tasks
-
-Beams = Literal["full-power", "all"]
-Profile = Literal["pavd_z", "pai_z"]
-Filters = dict[str, tuple[str, Callable[[pd.Series], Any]]]  # A column, and what passes in it.
 
 _GRANULES = {".h5", ".hdf5"}
 _TABLES = {".csv", ".tsv", ".txt", ".gz", ".xlsx", ".parquet", ".geoparquet", ".gpkg", ".geojson"}
@@ -85,10 +77,12 @@ def read_gedi(
     check_choice("beams", beams, get_args(Beams))
     check_choice("profile", profile, get_args(Profile))
     reach = Reach(None if aoi is None else Area.of(aoi), Span.parse(time))
-    filters = _filters(reach.span, beams, sensitivity, quality, degraded)
-    sift = functools.partial(_sift, filters, profile, _layers(heights))
+    filters = filters_for(reach.span, beams, sensitivity, quality, degraded)
+    keep_good = functools.partial(sift, filters, profile, layers_between(heights))
     readers = _readers(paths, reach, crs, collection)
-    tasks = (functools.partial(sift, number, read) for number, read in enumerate(readers.values()))
+    tasks = (
+        functools.partial(keep_good, number, read) for number, read in enumerate(readers.values())
+    )
     parts = [part for _, found in sorted(run_tasks(tasks)) for part in found]
     if not parts:
         raise _none_in_area(reach.area, len(readers))
@@ -115,35 +109,6 @@ def read_gedi(
     footprints = geopandas.GeoDataFrame(table[list(columns)], geometry=points)
     footprints.attrs = {"dropped": dict(dropped), "files": list(map(redact, readers))}
     return footprints.reset_index(drop=True)
-
-
-def _filters(
-    span: Span, beams: Beams, sensitivity: float | None, quality: bool, degraded: bool
-) -> Filters:
-    if sensitivity and not 0 < sensitivity <= 1:
-        raise InputError(f"sensitivity is a share from 0 to 1, such as 0.9, not {sensitivity}.")
-    least = np.float32(sensitivity or 0)
-    filters: dict[str, Any] = {
-        "time": span != Span() and ("time", lambda time: span.contains(time.dt)),
-        "beam": beams != "all" and ("beam", lambda beam: beam.isin(FULL_POWER)),
-        "quality": quality and ("quality_flag", lambda flag: flag == 1),
-        "degrade": not degraded and ("degrade_flag", lambda flag: flag == 0),
-        "sensitivity": sensitivity and ("sensitivity", lambda share: share >= least),
-        "fill": quality and ("complete", np.asarray),
-    }
-    return {name: rule for name, rule in filters.items() if rule}
-
-
-def _layers(heights: Sequence[float] | None) -> slice:
-    if heights is None:
-        return slice(None)
-    ends = np.divide(heights, LAYER_METRES)
-    if ends.shape != (2,) or (ends % 1).any() or not 0 <= ends[0] < ends[1]:
-        raise InputError(
-            f"heights must be a bottom and a top in steps of {LAYER_METRES} m, such as [0, 10], "
-            f"not {heights}."
-        )
-    return slice(int(ends[0]), int(ends[1]))
 
 
 def find_gedi_files(paths: Any) -> list[str]:
@@ -193,50 +158,6 @@ def _is_catalogue(source: Any) -> bool:
     if is_remote(href):
         return suffix_of(href) not in _GRANULES
     return href.endswith(".json") or bool(Provider.spelled(href) and not os.path.exists(href))  # noqa: PTH110
-
-
-def _sift(
-    filters: Filters, profile: Profile, layers: slice, number: int, read: Callable[[], list[Shots]]
-) -> tuple[int, list[tuple[pd.DataFrame, dict[str, int], dict[str, int]]]]:
-    """Each part of a file: its good shots, and by filter those removed and those not checked."""
-    parts = []
-    for shots in read():
-        table, removed, unchecked = _measurements(shots, profile, layers), {}, {}
-        for name, (column, passes) in filters.items():
-            if column in table:
-                good = passes(table[column])
-                table, removed[name] = table[good], len(table) - int(good.sum())
-            elif len(table):
-                unchecked[name] = len(table)
-        parts.append((table.drop(columns="complete"), removed, unchecked))
-    return number, parts
-
-
-def _measurements(shots: Shots, profile: Profile, layers: slice) -> pd.DataFrame:
-    """The shots in physical units, with NaN for fill values."""
-    table = shots.table.copy()
-    if "delta_time" in table:
-        seconds = table.pop("delta_time")
-        table["time"] = EPOCH + pd.to_timedelta(seconds.where(seconds.between(0, 2e9)), unit="s")
-    summed = "pavd" in table and layers == slice(None)  # A table's own sum stands.
-    if (stored := shots.profiles.get(profile)) is not None:
-        density = within(stored, *VARIABLES["pai"].valid)
-        if profile == "pai_z":
-            density = np.maximum(-np.diff(density, append=np.float32(0)), 0) / LAYER_METRES
-        if (layers.start or 0) >= density.shape[1]:
-            top = LAYER_METRES * density.shape[1]
-            raise InputError(f"The profile ends at {top} m; give heights below that.")
-        table["pavd"] = table.pavd if summed else density[:, layers].sum(axis=1)
-        table = table.join(pd.DataFrame(density).add_prefix("pavd_z"))
-    elif not summed and (layers != slice(None) or profile == "pai_z"):
-        raise InputError(
-            f"The footprints have no {profile} profile; leave out heights and profile."
-        )
-    for name in VARIABLES.keys() & set(table):
-        table[name] = within(table[name], *VARIABLES[name].valid)
-    if "sensitivity" in table:
-        table["sensitivity"] = within(table.sensitivity, 0, 1)
-    return table.assign(complete=table.filter(["pai", "pavd", "cover"]).notna().all(axis=1))
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
