@@ -85,7 +85,7 @@ def _part(stack: xr.DataArray, layers: list[Layer], plan: Plan, block: Block) ->
     indices = sorted({layer.index for layer in layers})
     keys = sorted({layer.variable or "" for layer in layers})
     # The run of dates is cut out first, as anything else takes a step for every item of the stack.
-    run = stack.variable.isel(time=slice(indices[0], indices[-1] + 1), **window.indexers)
+    run = stack.variable.isel({"time": slice(indices[0], indices[-1] + 1), **window.indexers})
     values = run[np.subtract(indices, indices[0])][:, stack.indexes["band"].get_indexer(keys)]
     return window, indices, keys, values.data
 
