@@ -1,53 +1,59 @@
 """Large simulated MOD13Q1 records, and a way to run a command and measure it."""
 
-import functools
+import itertools
 import json
 import subprocess
 import sys
 import time
 
 import numpy as np
-import pandas as pd
 import psutil
+import tifffile
 import xarray as xr
 
-from vegcube import Period
 from vegcube.cube.grid import coordinates, make_grid
 from vegcube.pipelines.landscape import Landscape, write_catalog
 
+BLOCK = 256
 
-def write_record(folder, years, shape, repeats=(1, 1), distinct_years=None):
-    """A catalogue of the demo's landscape, laid side by side `repeats` times.
 
-    After `distinct_years`, the files repeat as hard links, which takes no disk.
-    """
-    first = 2025 - years
-    cube = Landscape((first, first + (distinct_years or years) - 1), shape).mod13q1()
-    grid = make_grid(np.multiply(shape, repeats), (250, 0, 0, 0, -250, 9_900_000), "EPSG:32736")
-    tile = functools.partial(np.tile, reps=(1, *repeats))
+def write_record(folder, side, patch=BLOCK):
+    """A catalogue of 20 years of a simulated landscape, whose `patch` repeats over a square."""
+    cube = Landscape((2005, 2024), (patch, patch)).mod13q1()
+    grid = make_grid((side, side), (250, 0, 0, 0, -250, 9_900_000), "EPSG:32736")
+    unit = max(BLOCK, patch)
     layers = {
-        name: (
-            data.dims,
-            data.data.map_blocks(tile, chunks=(1, *grid.shape), meta=data.data),
-            data.attrs,
-        )
-        for name, data in cube.chunk(time=1).items()
+        name: (data.dims, np.tile(data.values, (1, unit // patch, unit // patch)), data.attrs)
+        for name, data in cube.items()
     }
-    path = write_catalog(folder, xr.Dataset(layers, {"time": cube.time, **coordinates(grid)}))
-    catalog = json.loads(path.read_text())
-    written = len(catalog["links"])
-    dates = Period("16-day").between(pd.Timestamp(first, 1, 1), pd.Timestamp(2024, 12, 31))
-    for number, date in enumerate(dates[written:]):
-        old, new = f"{dates[number % written]:%Y-%m-%d}", f"{date:%Y-%m-%d}"
-        for name in layers:
-            (folder / f"simulated-{new}_{name}.tif").hardlink_to(
-                folder / f"simulated-{old}_{name}.tif"
-            )
-        item = (folder / f"simulated-{old}.json").read_text().replace(old, new)
-        (folder / f"simulated-{new}.json").write_text(item)
-        catalog["links"].append({"rel": "item", "href": f"./simulated-{new}.json"})
-    path.write_text(json.dumps(catalog))
+    corner = {"time": cube.time, **coordinates(grid[:unit, :unit])}
+    path = write_catalog(folder, xr.Dataset(layers, corner))
+    if side > unit:
+        for file in folder.glob("*.tif"):
+            _repeat_block(file, side)
+        for file in folder.glob("simulated-*.json"):
+            item = json.loads(file.read_text()) | {"geometry": None, "bbox": None}
+            item["properties"]["proj:shape"] = side, side
+            file.write_text(json.dumps(item))
     return path
+
+
+def _repeat_block(path, side):
+    """Fill a larger file with copies of a file's one block, which needn't be compressed again."""
+    with tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        tags = [tag.astuple() for tag in page.tags if tag.code > 33_000]  # The place, and nodata.
+    block = path.read_bytes()[page.dataoffsets[0] :][: page.databytecounts[0]]
+    tifffile.imwrite(
+        path,
+        itertools.repeat(block, (side // BLOCK) ** 2),
+        shape=(side, side),
+        dtype=page.dtype,
+        tile=(BLOCK, BLOCK),
+        compression=page.compression,
+        predictor=page.predictor,
+        extratags=tags,
+    )
 
 
 def write_recipe(catalog, output, more="", job="monitor"):
