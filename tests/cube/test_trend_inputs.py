@@ -10,7 +10,7 @@ import xarray as xr
 
 import vegcube as vc
 from tests.helpers import no_computing
-from vegcube.cube import trend_fitting
+from vegcube.cube.kernels import trend_tables
 
 TESTS = ["auto", "original", "seasonal", "hamed-rao"]
 
@@ -52,8 +52,8 @@ def test_false_discovery_control_is_lazy_and_sees_the_whole_map(cube):
 
 
 def test_one_pass_gives_all_variables(cube, monkeypatch):
-    calls, tabulate = [], trend_fitting.tabulate
-    monkeypatch.setattr(trend_fitting, "tabulate", lambda *args: calls.append(tabulate(*args)))
+    calls, tabulate = [], trend_tables.tabulate
+    monkeypatch.setattr(trend_tables, "tabulate", lambda *args: calls.append(tabulate(*args)))
     vc.control_false_discoveries(vc.trend(cube.chunk(x=2))).compute(scheduler="synchronous")
     assert len(calls) == 2
 

@@ -106,6 +106,31 @@ def test_every_pixel_of_a_map_is_exact():
     np.testing.assert_array_equal(result.s, np.nansum(np.sign(slopes), axis=0))
 
 
+@pytest.mark.parametrize("size", [10, 65, 300])
+def test_awkward_pixels_do_not_disturb_their_neighbours(size):
+    time, random = np.arange(size, dtype=float), np.random.default_rng(size)
+    values = np.array([shape(time, random.normal(size=size)) for shape in AWKWARD.values()] * 3).T
+    values[random.random(values.shape) < np.repeat([0, 0.1, 0.5], len(AWKWARD))] = np.nan
+    earlier, later = np.triu_indices(size, 1)
+    slopes = (values[later] - values[earlier]) / (later - earlier)[:, None]
+    enough = np.isfinite(values).sum(axis=0) >= 4
+    result = vc.trend(xr.DataArray(values, dims=("time", "pixel")))
+    np.testing.assert_array_equal(result.slope[enough], np.nanmedian(slopes[:, enough], axis=0))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_seasonal_slopes_of_a_map_are_exact(seed):
+    random = np.random.default_rng(seed)
+    time = pd.date_range("2000", periods=12 * random.integers(5, 40), freq="MS")
+    values = random.standard_t(2, (len(time), 100)).round(seed) + random.normal(size=100)
+    values[random.random(values.shape) < random.uniform(0, 0.6, 100)] = np.nan
+    cube = xr.DataArray(values, {"time": time}, ("time", "pixel"))
+    earlier, later = np.nonzero(np.triu(np.equal.outer(*[time.month.values] * 2), 1))
+    years = years_of(cube)[:, None]
+    slopes = (values[later] - values[earlier]) / (years[later] - years[earlier])
+    np.testing.assert_array_equal(vc.trend(cube).slope, np.nanmedian(slopes, axis=0))
+
+
 def test_a_long_record_never_holds_its_pairs():
     line = numbered(0.1 * np.arange(10_000))  # The worst case: only rounding tells slopes apart.
     vc.trend(line[:10])

@@ -1,5 +1,6 @@
 """Sen's slope and the Mann-Kendall test on arrays of pixels."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from vegcube.cube.kernels.trend_pairs import count_pairs, row_medians, select_slopes
-from vegcube.cube.kernels.trend_tables import hirsch_slack_variance, tabulate
+from vegcube.cube.kernels import trend_tables
+from vegcube.cube.kernels.lanes import WIDTH
+from vegcube.cube.kernels.trend_slopes import select_slopes, table_medians
 from vegcube.cube.trend_layout import Layout
 from vegcube.cube.trend_persistence import carry_over_factor, hamed_rao_factor
 
 TrendTest = Literal["auto", "original", "seasonal", "hamed-rao"]
 
-_STRIP_CELLS = 2**16  # The tables of a strip of pixels stay in cache from one step to the next.
+_STRIP_CELLS = 2**18  # The tables of a strip of pixels stay in cache from one step to the next.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,41 +37,56 @@ class TrendFit:
         return ["slope", *interval, "intercept", "s", "z", "p", "tau", "n_obs", *flag]
 
     def __call__(self, block: NDArray, out: NDArray) -> None:
-        width = max(8, _STRIP_CELLS // (self.layout.seasons * self.layout.years))
-        for start in range(0, block.shape[1], width):
-            strip = slice(start, start + width)
+        shape = self.layout.seasons, self.layout.years, WIDTH
+        groups = max(1, min(_STRIP_CELLS // math.prod(shape), math.ceil(block.shape[1] / WIDTH)))
+        values, times = np.empty((2, groups, *shape))
+        for start in range(0, block.shape[1], groups * WIDTH):
+            strip = block[:, start : start + groups * WIDTH]
+            pixels = strip.shape[1]
+            if spare := -pixels % WIDTH:
+                strip = np.pad(strip, [(0, 0), (0, spare)], constant_values=np.nan)
+            used = strip.shape[1] // WIDTH
             with np.errstate(divide="ignore", invalid="ignore"):  # Empty and constant pixels.
-                statistics = self._fit(np.ascontiguousarray(block[:, strip]))
-            out[:, strip] = [statistics[name] for name in self.names]
+                statistics = self._fit(np.ascontiguousarray(strip), values[:used], times[:used])
+            for row, name in zip(out, self.names, strict=True):
+                row[start : start + pixels] = statistics[name][:pixels]
 
-    def is_enough(self, valid: NDArray, pairs: NDArray) -> NDArray:
-        """Whether (season, year) tables hold as many years and pairs as `min_count` values do."""
-        years = np.count_nonzero(valid.any(axis=-2), axis=-1)
+    def is_enough(self, years: NDArray, pairs: NDArray) -> NDArray:
+        """Whether there are as many years with a value, and pairs, as `min_count` values make."""
         return (years >= self.min_count) & (2 * pairs >= self.min_count * (self.min_count - 1))
 
-    def _fit(self, block: NDArray) -> dict[str, NDArray]:
-        table, times, observed = _tabulate(block, self.layout)
-        counts = np.empty((4, len(table)), np.int64)
-        count_pairs(table, counts)
-        falling, level, rising, scaled_variance = counts
+    def _fit(self, block: NDArray, values: NDArray, times: NDArray) -> dict[str, NDArray]:
+        """The statistics of whole groups of pixels, by way of their tables."""
+        layout, pixels = self.layout, block.shape[1]
+        sizes, middles, counts = (np.empty((rows, pixels)) for rows in (2, 2, 4))
+        trend_tables.tabulate(block, layout.rows, layout.cells, layout.times, values, times, sizes)
+        trend_tables.count_pairs(values, counts)
+        table_medians(values, middles[0])
+        table_medians(times, middles[1])
+        (observed, years), (falling, level, rising, scaled_variance) = sizes, counts
         pairs = falling + level + rising
-        blank = np.where(self.is_enough(~np.isnan(table), pairs), 0, np.nan)
+        blank = np.where(self.is_enough(years, pairs), 0, np.nan)
 
         def slope_at(positions: NDArray) -> NDArray:
-            slopes = np.empty(len(table))
-            select_slopes(table, times, counts, positions.clip(0, pairs - 1) + blank, slopes)
+            slopes, positions = np.empty(pixels), positions.clip(0, pairs - 1) + blank
+            select_slopes(values, times, layout.times[-1], middles, counts, positions, slopes)
             return slopes
 
+        def ranks(parts: int) -> NDArray:
+            sums = np.empty((layout.years * parts, pixels))
+            trend_tables.rank_residuals(values, times, slope, parts, sums)
+            return sums
+
         slope = slope_at((pairs - 1) / 2)
-        results = {"slope": slope, "intercept": _medians(table) - slope * _medians(times)}
+        results = {"slope": slope, "intercept": middles[0] - slope * middles[1]}
 
         critical_z = -ndtri(self.alpha / 2)
         variance = scaled_variance / 18
-        if self.test == "auto" and self.layout.seasons > 1:
-            hirsch_slack_variance(table, variance)
-            variance *= carry_over_factor(table - slope[:, None, None] * times)
+        if self.test == "auto" and layout.seasons > 1:
+            trend_tables.hirsch_slack_variance(values, variance)
+            variance *= carry_over_factor(ranks(min(4, layout.seasons)), layout.years)
         elif self.test == "hamed-rao":
-            factor = hamed_rao_factor(table - slope[:, None, None] * times, critical_z)
+            factor = hamed_rao_factor(ranks(1), years, critical_z)
             variance *= np.where(factor > 0, factor, 1)
             results["uncorrected"] = (factor <= 0) + blank
 
@@ -82,19 +99,3 @@ class TrendFit:
         z = np.where(s == 0, 0, (s - np.sign(s)) / np.sqrt(variance))
         p = 2 * ndtr(-np.abs(z))
         return results | {"s": s, "z": z, "p": p, "tau": s / pairs, "n_obs": observed}
-
-
-def _tabulate(block: NDArray, layout: Layout) -> tuple[NDArray, NDArray, NDArray]:
-    """The (pixel, season, year) tables of values and of times, and how many values went in."""
-    pixels = block.shape[1]
-    values, times = np.empty((2, pixels, layout.seasons * layout.years))
-    observed = np.empty(pixels, np.int64)
-    tabulate(block, layout.rows, layout.cells, layout.times, values, times, observed)
-    shape = pixels, layout.seasons, layout.years
-    return values.reshape(shape), times.reshape(shape), observed
-
-
-def _medians(table: NDArray) -> NDArray:
-    medians = np.empty(len(table))
-    row_medians(table.reshape(len(table), -1), medians)
-    return medians

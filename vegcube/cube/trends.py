@@ -169,7 +169,7 @@ def _check_length(fit: TrendFit, seasons: Period | None) -> None:
     """Refuse a record in which not even a pixel without gaps would get a result."""
     occupied = fit.layout.occupied
     sizes = occupied.sum(axis=1)
-    if fit.is_enough(occupied, (sizes * (sizes - 1) // 2).sum()):
+    if fit.is_enough(occupied.any(axis=0).sum(), (sizes * (sizes - 1) // 2).sum()):
         return
     if seasons is None:
         raise InputError(

@@ -14,6 +14,7 @@ Parameters = ParamSpec("Parameters")
 
 # NumPy's error model gives NaN for 0 / 0 instead of a branch that stops loops from vectorising.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # Python never calls these.
 _COMPILING = threading.Lock()
 
 
@@ -80,7 +81,7 @@ def callee(function: Callable[..., Any]) -> Any:
 
 def borrowing_callee(function: Callable[..., Any]) -> Any:
     """A callee that makes and keeps no arrays, and so needn't spend time counting references."""
-    options: dict[str, Any] = {**_OPTIONS, "_nrt": False}
+    options: dict[str, Any] = {**_OPTIONS, **_INNER, "_nrt": False}
     return numba.njit(**options)(function)
 
 
