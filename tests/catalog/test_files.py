@@ -9,6 +9,7 @@ import xarray as xr
 import vegcube as vc
 from tests.catalog.simulated import LEFT, S2, close, days, noise, write
 from tests.helpers import random_cube
+from tests.servers import s3_server
 from vegcube.catalog.names import date_in
 from vegcube.catalog.timeline import read_dates
 
@@ -176,6 +177,15 @@ def test_cubes_come_back(tmp_path, name):
 def test_a_store_on_the_web(tmp_path, server):
     vc.save(cube := random_cube(3, 5, 6), tmp_path / "cube")
     xr.testing.assert_allclose(vc.open_files(f"{server.url}/cube/").ndvi, cube.ndvi)
+
+
+def test_a_store_in_a_bucket_needs_no_suffix(monkeypatch):
+    cube = random_cube(3, 5, 6).assign_coords(time=pd.date_range("2020", periods=3))
+    cube["tmean"] = cube.ndvi.assign_attrs(units="degC")
+    with s3_server(monkeypatch):
+        vc.save(cube, store := "s3://cubes/plain/v1.0")
+        close(vc.open_files(store).ndvi, cube.ndvi)
+        close(vc.open_weather(store).tmean, cube.tmean)
 
 
 @pytest.mark.parametrize("reader", [vc.open_cube, vc.open_files, vc.open_weather])

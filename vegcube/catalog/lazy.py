@@ -95,12 +95,12 @@ def _skipped_dates(outcomes: dask.array.Array) -> dask.array.Array:
 def _read(reader: Reader, block: Block, fetcher: Any) -> dict[Hashable, NDArray]:
     outcome = reader(block, fetcher)
     for note in [*outcome.summary["notes"], *outcome.summary["skipped"]]:
-        _warn(note)
+        warn_user(note)
     skipped = np.array(outcome.summary["dates_skipped"], np.uint8).reshape(-1, 1, 1)
     return {SKIPPED: skipped, **outcome.values}
 
 
-def _warn(note: str) -> None:
+def warn_user(note: str) -> None:
     """Warn where the user is, which on a cluster is not where the task runs."""
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):

@@ -13,6 +13,7 @@ import xarray as xr
 from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
+from vegcube.catalog.lazy import warn_user
 from vegcube.catalog.weather.folding import Folded, Reading
 from vegcube.catalog.weather.options import Accumulation
 from vegcube.catalog.weather.painting import Canvas, Recipe, squeezed
@@ -115,7 +116,7 @@ def _lazy_cube(plan: WeatherPlan) -> xr.Dataset:
 def _read(reading: Reading) -> Folded:
     folded = reading()
     for note in folded.notes:
-        warnings.warn(note, DataWarning, stacklevel=1)
+        warn_user(note)
     return folded
 
 

@@ -20,7 +20,6 @@ from vegcube.cube.daylight import solar_days
 from vegcube.cube.errors import InputError
 from vegcube.cube.periods import Period
 
-_ONE_DAY = pd.Timedelta(days=1)
 _LISTED = 6  # Runs of missing dates that a sentence names.
 
 
