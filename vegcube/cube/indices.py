@@ -47,7 +47,7 @@ def _gemi(nir: Any, red: Any) -> Any:
     return eta * (1 - 0.25 * eta) - (red - 0.125) / (1 - red)
 
 
-_PIECE = 2**14
+_PIECE = 2**16
 _RATIO = (0, 1000)  # A ratio beyond this has only noise below the line.
 
 # A standard name means the standard formula. The soil line's constants are those of ESA's SNAP.
