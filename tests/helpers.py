@@ -1,11 +1,15 @@
 """Small things that tests of every part need."""
 
+import subprocess
+
 import dask
 import numpy as np
 import pandas as pd
 import psutil
+import pytest
 import xarray as xr
 
+from benchmarks.isolation import isolated_python
 from vegcube.cube.grid import coordinates, make_grid
 
 
@@ -30,6 +34,14 @@ def loopback_cluster(**options):
         dashboard_address="127.0.0.1:0",
         **options,
     )
+
+
+def pass_in_isolation(tests):
+    """Run tests where loopback is the only network interface, and see that they pass."""
+    if not (command := isolated_python("-m", "pytest", "-q", "--tb=short", tests)):
+        pytest.skip("this system allows no network namespace")
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout
 
 
 def listening(*processes):

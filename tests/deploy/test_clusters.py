@@ -1,11 +1,11 @@
 """Real schedulers and workers: by address, from Dask Gateway, and from batch jobs."""
 
 import os
-import shutil
 import socket
 import subprocess
 import sys
 import time
+import tomllib
 
 import pytest
 import xarray as xr
@@ -13,16 +13,36 @@ from dask_gateway import Gateway
 from distributed import Client
 
 import vegcube as vc
+from benchmarks.isolation import is_isolated
 from tests.deploy.processes import LOOPBACK, ROOT, VEGCUBE, eventually, free_ports, started
-from tests.helpers import listening
-from vegcube.cube.storage import Folder
-from vegcube.pipelines.cli import main
+from tests.helpers import listening, pass_in_isolation
 from vegcube.pipelines.cluster import Cluster
-from vegcube.pipelines.jobs import job_named
-from vegcube.pipelines.runner import Output
+from vegcube.pipelines.jobs import JOB_NAMES, job_named
 
-# Each job, and how far its result may differ: a model's sums depend on who adds them up.
-TOLERANCES = {"monitor": 0}
+# How far a variable may differ on average, in its standard deviations. Trees that two workers grow
+# together get slightly other bins than one's.
+TOLERANCES = {"monitor": 0, "forecast": 0.02, "simulate": 1e-5, "understory": 0, "plots": 0}
+
+# Keys that make a demo quick.
+QUICK = {
+    "monitor": {"source": {"time": "2021/2024"}},
+    "forecast": {
+        "source": {"time": "2019/2024"},
+        "model": {"horizon": 1, "rows": 50_000, "trees": 20},
+        "holdout": {"compare": [], "years": 1},
+    },
+    "simulate": {
+        "source": {"time": "2020/2024", "aoi": [33, -5.9, 35.4, -5]},
+        "weather": {"time": "2019/2024"},
+        "scenario": {"time": "2021/2028", "keep": "2025/2028"},
+        "model": {"pixels": 30, "epochs": 2},
+    },
+    "understory": {
+        "model": {"C": 1, "gamma": 0.1, "epsilon": 0.02, "folds": 2, "tuning_folds": 2, "trees": 1},
+        "sample": {"windows": [3], "features": ["red", "nir", "swir16", "ndvi"]},
+    },
+    "plots": {"model": {"compare": ["OLS", "GWR"], "repeats": 1, "folds": 3}},
+}
 
 
 @pytest.fixture(scope="module")
@@ -40,26 +60,37 @@ def scheduler():
         yield address
 
 
-@pytest.mark.parametrize(("job", "tolerance"), TOLERANCES.items())
-def test_two_workers_give_the_result_of_threads(scheduler, tmp_path, job, tolerance):
-    threads, workers = tmp_path / "threads", tmp_path / "workers"
-    with Folder.at(threads).claim("output"):
-        (threads / "demo.toml").write_text(job_named(job).demo(threads))
-    shutil.copytree(threads, workers)
-    assert main(["run", str(threads / "demo.toml")]) == 0
+@pytest.mark.parametrize("job", JOB_NAMES)
+def test_two_workers_give_the_result_of_threads(request, monkeypatch, tmp_path, job):
+    if job == "forecast" and not is_isolated():  # XGBoost's workers listen on every interface.
+        pass_in_isolation(f"{__file__}::{request.node.name}")
+        return
+    scheduler = request.getfixturevalue("scheduler")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("vegcube.cube.layout._LARGEST_SIDE", 16 if job == "simulate" else 64)
+    recipe = tomllib.loads(job_named(job).demo(tmp_path))
+    recipe |= {name: recipe.get(name, {}) | keys for name, keys in QUICK[job].items()}
+    one = vc.run(recipe | {"output": "threads"})
     with Client(scheduler, set_as_default=False) as watcher:
 
         def tasks_done():
             return watcher.run(lambda dask_worker: dask_worker.state.executed_count)
 
         before = tasks_done()
-        subprocess.run(
-            [*VEGCUBE, "run", workers / "demo.toml", "--scheduler", scheduler], check=True
-        )
+        other = vc.run(recipe | {"output": "workers", "cluster": {"scheduler": scheduler}})
         assert all(count > before[worker] for worker, count in tasks_done().items())
-    one, other = Output.at(threads), Output.at(workers)
+    assert other.record["tasks"]["analyse"]["done"] > 1
     xr.testing.assert_equal(other.cube, one.cube)
-    xr.testing.assert_allclose(other.result, one.result, rtol=tolerance, atol=tolerance)
+    ours, theirs = one.result.compute(), other.result.compute()
+    xr.testing.assert_equal(theirs.isnull(), ours.isnull())
+    for name, values in ours.fillna(0).items():
+        assert abs(theirs[name].fillna(0) - values).mean() <= TOLERANCES[job] * values.std(), name
+
+
+def test_the_command_line_takes_a_scheduler(scheduler, small_job, tmp_path):
+    command = *VEGCUBE, "run", small_job.recipe(tmp_path), "--scheduler", scheduler
+    subprocess.run(command, check=True)
+    small_job.check(tmp_path)
 
 
 GATEWAY = """

@@ -10,8 +10,8 @@ import numpy as np
 import psutil
 import pytest
 
-from benchmarks.isolation import is_isolated, isolated_python
-from tests.helpers import loopback_cluster
+from benchmarks.isolation import is_isolated
+from tests.helpers import loopback_cluster, pass_in_isolation
 from vegcube import models
 from vegcube.models.boosting.cluster import Training, WorkersLost
 from vegcube.models.boosting.training import Boosting, Rows
@@ -21,10 +21,7 @@ isolated = pytest.mark.skipif(not is_isolated(), reason="runs inside test_in_a_n
 
 @pytest.mark.skipif(is_isolated(), reason="the tests below run directly")
 def test_in_a_network_namespace():
-    if not (command := isolated_python("-m", "pytest", "-q", "--tb=short", __file__)):
-        pytest.skip("this system allows no network namespace")
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout
+    pass_in_isolation(__file__)
 
 
 @pytest.fixture(scope="module")
