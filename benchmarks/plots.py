@@ -18,7 +18,7 @@ import vegcube as vc
 from benchmarks.timing import best_time, compare
 from tests.models.spatial.simulated import varying
 from vegcube.models import DNN, GWDNN, GWR, OLS, Kriging
-from vegcube.pipelines.plots.forest import write_demo
+from vegcube.pipelines.plots.demo import write_demo
 
 FORESTS = Path(__file__).parents[2] / "shared/data/forest_plots"
 SEASONS = [f"{season}_02_TC{band}" for season in ("SPR", "SUM", "FALL") for band in (1, 2, 3)]

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import best_time, compare
 from vegcube.models import NdviSimulator
-from vegcube.pipelines.climate import Climate
+from vegcube.pipelines.simulate.demo import Climate
 
 AREAS = {"china": (375, 400), "province": (150, 100)}
 WINDOW = 90

@@ -11,7 +11,7 @@ import shapely
 import vegcube as vc
 from tests.servers import FileServer, stac_api
 from vegcube.catalog.providers import Provider
-from vegcube.pipelines.understory.forest import Forest
+from vegcube.pipelines.understory.demo import Forest
 
 EVERYTHING = {"beams": "all", "sensitivity": None, "quality": False, "degraded": True}
 POWERFUL = ("BEAM0101", "BEAM0110", "BEAM1000", "BEAM1011")

@@ -18,7 +18,7 @@ from vegcube.models import NdviSimulator, day_of_year_mean, sensitivity, skill
 from vegcube.models.kernels.memory import remember
 from vegcube.models.simulator import bilstm, streaming, training
 from vegcube.models.simulator.classes import sample_places
-from vegcube.pipelines.climate import Climate
+from vegcube.pipelines.simulate.demo import Climate
 
 CLIMATE = Climate((2017, 2024), (6, 8))
 WEATHER, NDVI, COVER = CLIMATE.weather, CLIMATE.ndvi, CLIMATE.cover

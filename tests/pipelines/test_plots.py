@@ -17,8 +17,8 @@ from vegcube.cube.discs import cell_centres
 from vegcube.cube.grid import grid_of
 from vegcube.pipelines.jobs import example_recipe
 from vegcube.pipelines.planning import JobPlan
-from vegcube.pipelines.plots import analysis
-from vegcube.pipelines.plots.forest import CRS, RADIUS, write_demo
+from vegcube.pipelines.plots import study
+from vegcube.pipelines.plots.demo import CRS, RADIUS, write_demo
 from vegcube.pipelines.plots.layout import VISIBLE_INDICES
 from vegcube.pipelines.recipe import read_recipe
 from vegcube.pipelines.report import page
@@ -137,7 +137,7 @@ def test_an_awkward_table_alone_without_tensorflow(forest, tmp_path, monkeypatch
             dead_wood=plots.dead_wood + 30 * (plots.kind == "=1+1") * (plots.index > 3)
         )
 
-    monkeypatch.setattr(analysis, "find_spec", lambda name: None)
+    monkeypatch.setattr(study, "find_spec", lambda name: None)
     recipe = with_plots(forest, tmp_path, awkward, predictors=["DBH", "flat", "kind"])
     recipe = {key: recipe[key] for key in ("job", "output", "plots")}
     output = vc.run(recipe | {"model": {"repeats": 1, "folds": 2}, "resolution": 100})

@@ -9,9 +9,9 @@ import xarray as xr
 from sklearn.metrics import r2_score
 
 import vegcube as vc
-from vegcube.pipelines.climate import Climate
 from vegcube.pipelines.planning import JobPlan
 from vegcube.pipelines.recipe import read_recipe
+from vegcube.pipelines.simulate.demo import Climate
 
 CLIMATE = Climate((2016, 2024), (6, 20))
 REFERENCE = slice("2018", "2022")

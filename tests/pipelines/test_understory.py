@@ -1,5 +1,7 @@
+import shutil
 import tomllib
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,8 +20,7 @@ from vegcube.cube import layout
 from vegcube.pipelines.jobs import example_recipe
 from vegcube.pipelines.landscape import write_catalog, write_cog
 from vegcube.pipelines.recipe import read_recipe
-from vegcube.pipelines.understory import demo
-from vegcube.pipelines.understory.forest import Forest
+from vegcube.pipelines.understory.demo import Forest, write_demo
 
 SUMMER = pd.Timestamp("2020-07-15")
 # A model with little to choose, for tests of all that lies around it.
@@ -33,7 +34,7 @@ ONE_SEASON = {"dormant": None, "plots": None, "mask": None}
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("understory")
-    (folder / "recipe.toml").write_text(demo(folder))
+    (folder / "recipe.toml").write_text(write_demo(folder))
     return folder
 
 
@@ -229,3 +230,12 @@ def test_the_example_recipe_is_valid_with_all_its_options():
         line.removeprefix("# ") if "= " in line or line == "# [mask]" else line for line in lines
     ]
     assert read_recipe(tomllib.loads("\n".join(uncommented))).mask.keep == [10]
+
+
+def test_a_profile_that_overcounts_the_understory_must_be_asked_for(run, folder, tmp_path):
+    for path in shutil.copytree(folder / "simulated" / "gedi", tmp_path / "gedi").iterdir():
+        with h5py.File(path, "r+") as granule:
+            for beam in granule.values():
+                del beam["pai_z"]
+    with pytest.raises(vc.InputError, match='Or say profile = "pavd_z"'):
+        run(gedi={"files": str(tmp_path / "gedi")})

@@ -71,6 +71,22 @@ def predict_map(
     return result["prediction_0"].rename("prediction") if list(maps) == ["prediction_0"] else result
 
 
+def map_attributes(title: str, units: str, level: float) -> dict[Any, dict[str, Any]]:
+    """The CF attributes of a prediction's map, and of those that say how far to trust it."""
+    interval = f"limit of the {level:.0%} prediction interval of {title}"
+    return {
+        "prediction": {"long_name": title, "units": units},
+        "lower": {"long_name": f"lower {interval}", "units": units},
+        "upper": {"long_name": f"upper {interval}", "units": units},
+        "dissimilarity": {"long_name": "dissimilarity from the training data", "units": "1"},
+        "applicable": {
+            "long_name": "area of applicability",
+            "flag_values": [0, 1],
+            "flag_meanings": "outside inside",
+        },
+    }
+
+
 def _feature_names(model: Any, cube: xr.Dataset, features: Sequence[str] | None) -> list[str]:
     if not isinstance(cube, xr.Dataset):
         raise InputError(f"Expected a Dataset of predictors, not {type(cube).__name__}.")

@@ -62,3 +62,12 @@ def seeded(seed: int) -> Iterator[Any]:
 def weights_of(network: Any) -> Weights:
     """A copy of a network's weights."""
     return [np.array(weight) for weight in network.get_weights()]
+
+
+def forward(weights: Weights, values: NDArray) -> NDArray:
+    """A trained perceptron with ReLU on rows, in NumPy, which spares workers TensorFlow."""
+    for kernel, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
+        values = values @ kernel
+        values += bias
+        np.maximum(values, 0, out=values)
+    return values @ weights[-2] + weights[-1]

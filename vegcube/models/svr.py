@@ -9,16 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.distance import cdist
 from sklearn.base import RegressorMixin
 
-from vegcube.cube.errors import InputError
 from vegcube.models.checks import feature_rows, training_rows
+from vegcube.models.options import POSITIVE, check_options, number
 from vegcube.models.radial import radial_sum
 from vegcube.models.saving import Model
 from vegcube.models.splits import Fold, subsample
 from vegcube.models.tuning import descend, tuning_folds
 
-_TUBES = np.array(
-    [0.02, 0.05, 0.12, 0.25, 0.5, 0.9]
-)  # Epsilon, in the target's standard deviations.
+# Epsilon, in the target's standard deviations.
+_TUBES = np.array([0.02, 0.05, 0.12, 0.25, 0.5, 0.9])
 _SMOOTH = (4, 2, 4)  # Where tuning starts among the choices: nearly a ridge regression.
 
 
@@ -98,9 +97,8 @@ class SVR(RegressorMixin, Model):
         return {"C": self.C_, "gamma": self.gamma_, "epsilon": self.epsilon_}
 
     def check_settings(self) -> None:
-        for name, given in {"C": self.C, "gamma": self.gamma, "epsilon": self.epsilon}.items():
-            if not (given is None or 0 < given < np.inf or (name, given) == ("epsilon", 0)):
-                raise InputError(f"{name} must be above 0, not {given}; or leave it to be tuned.")
+        tube = number("0 or more", lambda value: 0 <= value < np.inf)
+        check_options(self, C=POSITIVE, gamma=POSITIVE, epsilon=tube)
 
 
 class _Validation:

@@ -1,13 +1,14 @@
-"""Choose a model's settings by cross-validation, in few fits."""
+"""Cross-validation: its fits as tasks, and a choice of settings in few of them."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vegcube.cube.errors import InputError
+from vegcube.cube.tasks import run_tasks
 from vegcube.models.splits import Fold, block_folds, subsample
 
 TUNING_ROWS = 2000
@@ -22,6 +23,16 @@ def tuning_folds(
         raise InputError(f"Give one group for each of the {count} rows, not {labels.shape}.")
     rows = subsample(count, TUNING_ROWS, seed=seed)
     return rows, block_folds(labels[rows], folds, seed=seed)
+
+
+def each_task(fit: Callable[..., Any], arguments: Iterable[tuple]) -> list[Any]:
+    """The result of a fit for each tuple of arguments, in their order, from parallel tasks."""
+
+    def numbered(number: int, own: tuple) -> tuple[int, Any]:
+        return number, fit(*own)
+
+    found = dict(run_tasks(functools.partial(numbered, *task) for task in enumerate(arguments)))
+    return [found[number] for number in range(len(found))]
 
 
 def clearly_less(errors: NDArray, others: NDArray, margin: float = 1) -> bool:

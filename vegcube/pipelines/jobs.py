@@ -28,8 +28,10 @@ class Job:
     check: Callable[[Any, "xr.Dataset"], int]
     # Runs the stages, leaves maps and tables, and gives the report.
     perform: Callable[["Run"], "Report"]
-    # Writes simulated inputs into a folder, and gives the text of a recipe that reads them.
-    demo: Callable[[Path], str]
+
+    def demo(self, folder: Path) -> str:
+        """Write simulated inputs into a folder, and give the text of a recipe that reads them."""
+        return import_module(".demo", self.perform.__module__).write_demo(folder)
 
 
 def job_named(name: object) -> Job:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,9 +65,8 @@ class Landscape:
 
     def noise(self, pixels: float, memory: float = 0) -> NDArray:
         """A map for each date with unit variance, smooth over `pixels`, recalling the last one."""
-        white = self.random.standard_normal((len(self.time), *self.shape), np.float32)
-        maps = gaussian_filter(white, (0, pixels, pixels), mode="wrap", truncate=3)
-        maps /= maps.std()
+        shape, widths = (len(self.time), *self.shape), (0, pixels, pixels)
+        maps = smooth_noise(self.random, shape, widths, "float32", mode="wrap", truncate=3)
         for date in range(1, len(maps)):
             maps[date] = memory * maps[date - 1] + np.sqrt(1 - memory**2) * maps[date]
         return maps
@@ -75,8 +75,7 @@ class Landscape:
     def ndvi(self) -> NDArray:
         """The true NDVI, under any cloud."""
         years = (elapsed(self.time) / DAYS_PER_YEAR)[:, None, None]
-        terrain = gaussian_filter(self.random.standard_normal(self.shape), 4)
-        terrain = np.tanh(terrain / terrain.std() / 2)
+        terrain = np.tanh(smooth_noise(self.random, self.shape, 4) / 2)
         season = (0.16 - 0.05 * terrain) * np.cos(2 * np.pi * (years - 0.15))
         change = (GREENING * self.greening + DECLINE * self.decline) * (years - years.mean())
         usual = 0.5 + 0.14 * terrain + season + change + 0.03 * self.noise(4, memory=0.75)
@@ -108,14 +107,13 @@ class Landscape:
         """GeoJSON of districts that divide the landscape among them."""
         land = self.grid.extent.to_crs(LONGITUDE_LATITUDE).geom
         seeds = np.random.default_rng(0).uniform(land.bounds[:2], land.bounds[2:], (count, 2))
-        cells = shapely.voronoi_polygons(shapely.multipoints(seeds), extend_to=land).geoms
         features = [
             {
                 "type": "Feature",
                 "properties": {"name": f"District {number}"},
-                "geometry": shapely.geometry.mapping(cell & land),
+                "geometry": shapely.geometry.mapping(cell),
             }
-            for number, cell in enumerate(cells, start=1)
+            for number, cell in enumerate(voronoi_cells(seeds, land), start=1)
         ]
         return {"type": "FeatureCollection", "features": features}
 
@@ -128,6 +126,20 @@ class Landscape:
             1 + 0.1 * np.sin(3 * np.angle(place) + 9 * down) + 0.06 * np.sin(5 * np.angle(place))
         )
         return np.clip((1.2 - np.abs(place) / lobes) / 0.35, 0, 1)
+
+
+def smooth_noise(
+    random: np.random.Generator, shape: Any, widths: Any, dtype: Any = float, **options: Any
+) -> NDArray:
+    """Noise with unit variance, after a `gaussian_filter` with these widths and options."""
+    noise = gaussian_filter(random.standard_normal(shape, dtype), widths, **options)
+    return noise / noise.std()
+
+
+def voronoi_cells(seeds: NDArray, land: Any) -> NDArray:
+    """The land divided among the seeds."""
+    cells = shapely.voronoi_polygons(shapely.multipoints(seeds), extend_to=land)
+    return shapely.intersection(cells.geoms, land)
 
 
 def write_catalog(

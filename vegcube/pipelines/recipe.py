@@ -4,8 +4,9 @@ import datetime
 import inspect
 import os
 import tomllib
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, get_type_hints
 
@@ -109,9 +110,8 @@ class Source(Table):
     @field_validator("quality", mode="before")
     @classmethod
     def _no_masking(cls, value: Any) -> Any:
-        return (
-            None if value is False or str(value).lower() == "none" else value
-        )  # TOML has no null.
+        # TOML has no null.
+        return None if value is False or str(value).lower() == "none" else value
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -124,6 +124,10 @@ class Source(Table):
             origin = "files" if self.stac is None else "stac"
             raise ValueError(f"{stray[0]} doesn't apply to {origin}; remove it.")
         return self
+
+    def but(self, **changes: Any) -> Self:
+        """The same table with some keys changed."""
+        return self.model_copy(update=changes)
 
     def plan(self, *, like: Plan | None = None, index: str | None = None) -> Plan:
         """Plan the input on regular periods: on its own grid, or else on that of `like`."""
@@ -152,17 +156,22 @@ class Source(Table):
             plan = plan.by_period(_usual_period(plan))
         return plan
 
+    def plan_series(self, index: str, like: Plan | None = None) -> Plan:
+        """Plan an input that must have dates. `index` is read unless the table names any band."""
+        plan = self.plan(like=like, index=None if self.bands else index)
+        if plan.period is None:
+            raise InputError("The source is one map with no date; give a series of them.")
+        return plan
+
     def plan_first_band(self, like: Plan) -> Plan:
         """Plan only the first of the input's bands."""
         plan = self.plan(like=like)
         first, *others = map(str, plan.template.data_vars)
-        table = self.model_copy(update={"index": first, "bands": None})
-        return table.plan(like=like) if others else plan
+        return self.but(index=first, bands=None).plan(like=like) if others else plan
 
     def plan_classes(self, like: Plan) -> Plan:
         """Plan a map of classes, which must never be averaged."""
-        table = self.model_copy(update={"resampling": self.resampling or "mode"})
-        return table.plan_first_band(like)
+        return self.but(resampling=self.resampling or "mode").plan_first_band(like)
 
 
 class WeatherSource(Source):
@@ -182,6 +191,21 @@ class WeatherSource(Source):
         given = {name: getattr(self, name) for name in self.model_fields_set - {"stac", "files"}}
         inherited = {"like": like.grid, "time": like.span} if like else {}
         return plan_weather(self.stac or self.files, **inherited | given)
+
+
+@contextmanager
+def in_table(role: str) -> Iterator[None]:
+    """Say which table of the recipe a mistake is in."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In [{role}]: {error}") from None
+
+
+def with_bands(plan: Plan, bands: Iterable[str]) -> Plan:
+    """The plan of other bands of the same scenes."""
+    decoder = replace(plan.reader.decoder, bands=tuple(dict.fromkeys(bands)))
+    return replace(plan, reader=replace(plan.reader, decoder=decoder))
 
 
 def _usual_period(plan: Plan) -> Period:

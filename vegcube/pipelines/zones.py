@@ -47,6 +47,18 @@ def by_zone(
     }
 
 
+def zone_means(found: Mapping[Any, xr.Dataset]) -> xr.Dataset:
+    """Only the means of what `by_zone` found."""
+    return xr.Dataset({name: statistics["mean"] for name, statistics in found.items()})
+
+
+def publish_series(run: Run, name: str, series: xr.Dataset) -> pd.DataFrame:
+    """Publish series as a table with a row for each zone and date, and give its rows."""
+    rows = series.to_dataframe(["zone", "time"]).reset_index()
+    run.table(name, named(run.recipe.zones.read, rows))
+    return rows
+
+
 def named(zones: Zones, table: pd.DataFrame, fold: Callable[[str], str] = str) -> pd.DataFrame:
     """A table with the zones' names in place of its column `zone` of their numbers.
 

@@ -36,9 +36,8 @@ class Forest:
     @classmethod
     def of(cls, booster: Any) -> "Forest":
         """From an `xgboost.Booster` with one output."""
-        trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"][
-            "trees"
-        ]
+        learner = json.loads(booster.save_raw("json"))["learner"]
+        trees = learner["gradient_booster"]["model"]["trees"]
 
         def joined(key: str, dtype: type = np.int32) -> NDArray:
             return np.concatenate([tree[key] for tree in trees]).astype(dtype)
@@ -70,16 +69,8 @@ class Forest:
         runs = runs[owners.argsort()].astype(np.uint8)
         first_runs = np.sort(owners).searchsorted(np.arange(len(lefts) + 1)).astype(np.int32)
         roots = np.cumsum([0, *(len(tree["left_children"]) for tree in trees)], dtype=np.int32)
-        arrays = (
-            np.array(sources, np.int32),
-            np.vstack(edges),
-            roots,
-            features,
-            lefts,
-            first_runs,
-            runs,
-            values,
-        )
+        nodes = roots, features, lefts, first_runs, runs, values
+        arrays = np.array(sources, np.int32), np.vstack(edges), *nodes
         row = np.zeros((1, booster.num_features()), np.float32)
         margin = booster.inplace_predict(row, predict_type="margin")
         return cls(*arrays, float((margin - cls(*arrays)(row))[0]))

@@ -3,26 +3,36 @@
 import functools
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from vegcube.cube.dates import DAYS_PER_YEAR, elapsed
-from vegcube.cube.errors import DataWarning, InputError
+from vegcube.cube.errors import DataWarning, InputError, check_choice
 from vegcube.models.boosting.budget import Budget
 from vegcube.models.boosting.cluster import Training
 from vegcube.models.boosting.forest import Forest
 from vegcube.models.boosting.training import Boosting, Rows
 from vegcube.models.forecast.features import WEIGHT, Design, FeatureSet, Kind
-from vegcube.models.forecast.options import check_options
 from vegcube.models.forecast.prediction import Predictor
 from vegcube.models.forecast.regression import Regression
 from vegcube.models.forecast.rows import TRAINING, TUNING, Sample, Sampler, survey
 from vegcube.models.forecast.tiles import Tile, Tiles
 from vegcube.models.forecast.tuning import Search
 from vegcube.models.forecast.uncertainty import Uncertainty
+from vegcube.models.options import (
+    COUNT,
+    POSITIVE,
+    SHARE,
+    SHARE_OR_ZERO,
+    Rule,
+    check_options,
+    number,
+    text,
+    whole,
+)
 from vegcube.models.saving import Model
 from vegcube.models.splits import last_years
 
@@ -34,6 +44,23 @@ _LEAST_ROWS = 10
 _AUTO_ROWS, _AUTO_SHARE = 500_000, 0.02  # Neighbouring pixels mostly repeat each other.
 _MOST_TREES = 750
 _IMPORTANCE_ROWS = 20_000
+_RULES = {
+    **dict.fromkeys(("trees", "block_size", "timeout"), COUNT),
+    **dict.fromkeys(("trials", "seed"), whole(0)),
+    "horizon": whole(1, 6),
+    "predictors": Rule("a list of variables' names", lambda value: isinstance(value, list | tuple)),
+    "level": SHARE,
+    "depth": whole(1, 15),
+    "learning_rate": number("above 0 and at most 1", lambda value: 0 < value <= 1),
+    "tuning_seconds": POSITIVE,
+    "rows": Rule(
+        '"auto", "all" or 1000 or more',
+        lambda value: value in ("auto", "all") or whole(1000).allows(value),
+    ),
+    "memory": text('a size such as "8GB"', r"[\d.]+ ?([kmgt]i?)?b?"),
+    "test_share": SHARE_OR_ZERO,
+    "device": text('"cpu", "cuda" or "cuda:0"', r"cpu|(cuda|gpu)(:\d+)?"),
+}
 
 
 class IndexForecaster(Model):
@@ -107,7 +134,8 @@ class IndexForecaster(Model):
 
     def design(self, cube: xr.Dataset, target: str) -> Design:
         """The features that a fit would use. It raises what `fit` would before reading values."""
-        check_options(self.get_params())
+        check_choice("feature set", self.features, get_args(FeatureSet))
+        check_options(self, **_RULES)
         design = Design.of(cube, target, self.features, self.horizon, self.predictors)
         dates = cube.indexes["time"]
         years = (np.ptp(elapsed(dates)) + design.period.days) / DAYS_PER_YEAR

@@ -54,10 +54,8 @@ class History:
         low = self.lagged(series, -self.horizon % year)
         high, count = low.copy(), np.isfinite(low).astype(np.int16)
         for date in range(year, len(series), year):
-            now, before = (
-                slice(date, date + year),
-                slice(date - year, min(date, len(series) - year)),
-            )
+            now = slice(date, date + year)
+            before = slice(date - year, min(date, len(series) - year))
             np.fmin(low[now], low[before], out=low[now])
             np.fmax(high[now], high[before], out=high[now])
             count[now] += count[before]

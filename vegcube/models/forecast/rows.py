@@ -98,18 +98,15 @@ class Sampler:
     def pieces(self, tile: Tile) -> Iterator[Sample]:
         for piece in tile.pieces():
             series, parts = piece.layers[self.design.target], self.blocks.of(piece.window)
-            chosen = inside(can_forecast(series, self.design) & np.isfinite(series)) & (
-                parts != TESTING
-            )
+            usable = can_forecast(series, self.design) & np.isfinite(series)
+            chosen = inside(usable) & (parts != TESTING)
             if self.share < 1:
                 chosen &= _draws(len(series), piece.window) < self.share * 2**32
             rows = np.flatnonzero(with_rim(chosen))
             weights = None
             if WEIGHT in piece.layers:
                 weights = np.broadcast_to(piece.layers[WEIGHT], series.shape).take(rows)
-                weights = np.where(
-                    weights > 0, weights, np.float32(0.5)
-                )  # Unrated counts as marginal.
+                weights = np.where(weights > 0, weights, np.float32(0.5))  # Unrated is marginal.
             yield Sample(
                 Rows(self.design.table(piece, rows), series.take(rows), weights),
                 rows // series[0].size,

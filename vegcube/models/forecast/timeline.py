@@ -30,9 +30,8 @@ def period_of(cube: xr.Dataset) -> Period:
 def future(dates: Dates, period: Period, count: int) -> Dates:
     """The first days of the periods that follow the last date's."""
     last = dates.max()
-    return period.between(last, last + pd.Timedelta(days=(count + 1) * (period.days + 1)))[
-        1 : count + 1
-    ]
+    beyond = last + pd.Timedelta(days=(count + 1) * (period.days + 1))
+    return period.between(last, beyond)[1 : count + 1]
 
 
 def on_periods(series: xr.DataArray, period: Period, starts: Dates) -> xr.DataArray:

@@ -3,9 +3,6 @@
 import copy
 import dataclasses
 import functools
-import hashlib
-from collections.abc import Iterator
-from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,21 +13,26 @@ from numpy.typing import NDArray
 from vegcube.cube.along_time import along_time
 from vegcube.cube.errors import InputError, check_choice
 from vegcube.cube.periods import Period
-from vegcube.cube.storage import Folder, Location
+from vegcube.cube.storage import Location
 from vegcube.models.neural import Weights, load_keras
+from vegcube.models.options import COUNT, POSITIVE, SHARE_OR_ZERO, Rule, check_options, whole
 from vegcube.models.saving import Model
-from vegcube.models.simulator import places, records
+from vegcube.models.simulator import blocks, places, records
 from vegcube.models.simulator.bilstm import BiLstm
-from vegcube.models.simulator.classes import OTHER
+from vegcube.models.simulator.fitting import ALL, train_networks
 from vegcube.models.simulator.ranges import WeatherRange
 from vegcube.models.simulator.streaming import Streaming
-from vegcube.models.simulator.training import HISTORY, Settings, train
-
-ALL = "all"  # The network that learns from every class.
+from vegcube.models.simulator.training import Settings
 
 _ARCHITECTURES: dict[str, Any] = {"streaming": Streaming, "bilstm": BiLstm}
-_SHIFT_DAYS = 96
-_STRIP_DAYS = 2**15  # Pixel-days that are worked on at once, which then stay in cache.
+_RULES = {
+    **dict.fromkeys(("layers", "units", "window", "pixels", "min_pixels"), COUNT),
+    **dict.fromkeys(("epochs", "samples", "batch_size"), COUNT),
+    **dict.fromkeys(("learning_rate", "max_minutes"), POSITIVE),
+    **dict.fromkeys(("patience", "seed"), whole(0)),
+    "dropout": SHARE_OR_ZERO,
+    "bidirectional": Rule("true or false", lambda value: isinstance(value, bool)),
+}
 
 
 class NdviSimulator(Model):
@@ -60,6 +62,9 @@ class NdviSimulator(Model):
     """
 
     places_: places.Known
+    weights_: dict[str, Weights]
+    shifts_: NDArray
+    history_: pd.DataFrame
 
     def __init__(
         self,
@@ -122,7 +127,7 @@ class NdviSimulator(Model):
         fitted.classes_, fitted.notes_ = classes, notes
         fitted.range_ = WeatherRange.of(sample.weather, weather)
         fitted.design_ = _ARCHITECTURES[self.architecture](settings, len(weather), len(classes))
-        fitted._train(sample, checkpoint)
+        train_networks(fitted, sample, checkpoint)
         self.__dict__ = (fitted.adapt(weather, ndvi, cover) if remember else fitted).__dict__
         return self
 
@@ -151,11 +156,9 @@ class NdviSimulator(Model):
         labels, rows = records.wanted_days(weather.indexes["time"], dates, period)
         days = records.Days.of(weather.indexes["time"])
         given = days.rows[: days.rows.searchsorted(rows[-1]) + 1]  # Later days needn't be read.
-        days, weather = (
-            records.Days(given, days.phase[: given[-1] + 1]),
-            weather.head(time=len(given)),
-        )
-        simulate = functools.partial(_simulate, days, rows)
+        days = records.Days(given, days.phase[: given[-1] + 1])
+        weather = weather.head(time=len(given))
+        simulate = functools.partial(blocks.simulate, days, rows)
         result = along_time(
             simulate, *weather.values(), profile, labels=labels, shared=self._bare()
         )
@@ -185,9 +188,8 @@ class NdviSimulator(Model):
     def settings(self) -> Settings:
         """The options, checked, with the architecture's own values in place of None."""
         check_choice("architecture", self.architecture, _ARCHITECTURES)
+        check_options(self, **_RULES)
         given = {name: value for name, value in self.get_params().items() if value is not None}
-        for name, value in given.items():
-            _check_option(name, value)
         defaults = _ARCHITECTURES[self.architecture].defaults
         return dataclasses.replace(defaults, **{k: given[k] for k in vars(defaults) if k in given})
 
@@ -198,68 +200,6 @@ class NdviSimulator(Model):
         network = self.design_.network()
         network.set_weights(self.weights_[name])
         return network
-
-    def _train(self, sample: records.Sample, checkpoint: Location | None) -> None:
-        design, weather = self.design_, self.range_.standardise(sample.weather)
-        groups = self._groups(sample.classes)
-        settings = design.settings
-        if settings.max_minutes:
-            settings = dataclasses.replace(settings, max_minutes=settings.max_minutes / len(groups))
-        self.weights_: dict[str, Weights] = {}
-        histories = []
-        for name, chosen in groups.items():
-            data = weather[:, chosen], sample.ndvi[:, chosen], sample.classes[chosen]
-            examples = design.examples(sample.phase, *data)
-            if examples.late.all() or not examples.late.any():
-                raise InputError(
-                    f"No NDVI follows {settings.window} unbroken days of weather; fill the "
-                    "weather's gaps, or shorten the window."
-                )
-            folder = None
-            if checkpoint is not None:  # Named for its data and options, so it resumes no other.
-                digest = hashlib.blake2b(repr(design).encode(), digest_size=12)
-                for part in sample.phase, *data:
-                    digest.update(np.ascontiguousarray(part).data)
-                folder = Folder.at(checkpoint) / digest.hexdigest()
-            self.weights_[name], history = train(design.network(), examples, settings, name, folder)
-            table = pd.DataFrame(history, columns=HISTORY)
-            histories.append(table.assign(network=name, epoch=table.index + 1))
-        self.shifts_ = self._shifts(sample, weather)
-        self.history_ = pd.concat(histories, ignore_index=True)[["network", "epoch", *HISTORY]]
-
-    def _shifts(self, sample: records.Sample, weather: NDArray) -> NDArray:
-        """How far each class lies above a BiLSTM of all classes, which can't tell them apart."""
-        shifts, random = np.zeros(len(self.classes_) + 1), np.random.default_rng(self.seed)
-        for at, name in enumerate(self.classes_):
-            if self.design_.by_class and name not in self.weights_ and len(self.classes_) > 1:
-                chosen = np.flatnonzero(sample.classes == at)[: self.min_pixels]
-                seen = np.flatnonzero(np.isfinite(sample.ndvi[:, chosen]).any(1))
-                rows = np.sort(random.permutation(seen)[:_SHIFT_DAYS])
-                found = self.design_.simulate(self.weights_[ALL], None, weather[:, chosen], rows)
-                errors = np.ma.masked_invalid(sample.ndvi[np.ix_(rows, chosen)] - found)
-                shifts[at] = errors.sum() / errors.count() if errors.count() else 0
-        return shifts  # The last, for a class that is unknown, stays 0.
-
-    def _groups(self, classes: NDArray) -> dict[str, NDArray]:
-        """The places that each network learns from."""
-        if not self.design_.by_class:
-            return {ALL: np.arange(len(classes))}
-        groups = {name: np.flatnonzero(classes == at) for at, name in enumerate(self.classes_)}
-        own = {
-            name: chosen
-            for name, chosen in groups.items()
-            if name != OTHER and len(chosen) >= self.min_pixels
-        }
-        self.notes_ += [
-            f"The class {name} has {len(chosen)} of the {self.min_pixels} pixels that a network of "
-            "its own needs, so it takes one that learnt from all classes, shifted to its mean."
-            for name, chosen in groups.items()
-            if name not in (*own, OTHER)
-        ]
-        if len(own) < len(groups):
-            order = np.random.default_rng(self.seed).permutation(len(classes))
-            own[ALL] = np.sort(order[: self.pixels])
-        return own
 
     def _profile(self, weather: Any, ndvi: Any, cover: Any) -> tuple[xr.Dataset, xr.DataArray]:
         """The weather, and what is known of each of its places, along a stand-in for `time`."""
@@ -288,7 +228,7 @@ class NdviSimulator(Model):
         if ndvi is not None:
             history, target = records.paired(weather, ndvi)
             if history.sizes["time"] > records.LEAST_SPAN:
-                study = functools.partial(_study, records.Days.of(history.indexes["time"]))
+                study = functools.partial(blocks.study, records.Days.of(history.indexes["time"]))
                 series = *history.values(), target, classes, stored
                 labels = pd.RangeIndex(stored.sizes["time"], name="time")
                 return weather, along_time(study, *series, labels=labels, shared=self._bare())
@@ -309,63 +249,3 @@ class NdviSimulator(Model):
         bare = copy.copy(self)
         bare.__dict__.pop("places_", None)
         return bare
-
-    def _strips(self, rows: NDArray, blocks: tuple[NDArray, ...], wanted: NDArray) -> Iterator:
-        """A few of the wanted places at a time, with their standardised weather on every day."""
-        columns = np.flatnonzero(wanted)
-        width = max(16, _STRIP_DAYS // len(rows))
-        for start in range(0, len(columns), width):
-            strip = columns[start : start + width]
-            weather = records.spread_out([block[:, strip] for block in blocks], rows)
-            self.range_.check_values(weather)
-            yield strip, self.range_.standardise(records.fill_days(weather))
-
-
-def _study(days: records.Days, model: NdviSimulator, *blocks: NDArray) -> None:
-    """Profile each place from its history. One that the model knows by that history is kept."""
-    *weather, ndvi, classes, stored, out = blocks
-    signature = np.array([classes[0], np.isfinite(ndvi).sum(0), np.nansum(ndvi, 0, float)], "f4")
-    seen = np.isfinite(sum(weather, ndvi))
-    ndvi = np.where(seen, ndvi, np.nan)
-    out[:] = stored
-    new = records.has_history(seen, days.rows) & (signature != stored[: places.HEADER]).any(0)
-    out[: places.HEADER, new] = signature[:, new]
-    for strip, values in model._strips(days.rows, tuple(weather), new):
-        target = records.spread_out([places.checked(ndvi[:, strip])], days.rows)[..., 0]
-        out[places.HEADER :, strip] = model.design_.profile(
-            model.weights_[ALL], days.phase, values, target, classes[0, strip]
-        )
-
-
-def _simulate(days: records.Days, rows: NDArray, model: NdviSimulator, *blocks: NDArray) -> None:
-    *weather, profile, out = blocks
-    classes = profile[places.CLASS]
-    own = [model.classes_.index(name) for name in model.weights_ if name != ALL]
-    out[:] = np.nan
-    for name, weights in model.weights_.items():
-        served = ~np.isin(classes, own) if name == ALL else classes == model.classes_.index(name)
-        for strip, values in model._strips(
-            days.rows, tuple(weather), served & np.isfinite(classes)
-        ):
-            out[:, strip] = model.design_.simulate(
-                weights, days.phase, values, rows, classes[strip], profile[places.HEADER :, strip]
-            )
-            out[:, strip] += model.shifts_[classes[strip].astype(int)]
-
-
-def _check_option(name: str, value: Any) -> None:
-    match name:
-        case "architecture":
-            return
-        case "bidirectional":
-            sound, wanted = isinstance(value, bool), "true or false"
-        case "dropout":
-            sound, wanted = isinstance(value, Real) and 0 <= float(value) < 1, "from 0 to under 1"
-        case "learning_rate" | "max_minutes":
-            sound, wanted = isinstance(value, Real) and float(value) > 0, "above 0"
-        case _:
-            least = int(name not in ("seed", "patience"))
-            sound = isinstance(value, Integral) and int(value) >= least
-            wanted = f"a whole number from {least}"
-    if not sound:
-        raise InputError(f"{name} must be {wanted}, not {value!r}.")

@@ -77,10 +77,8 @@ class WeatherRange:
         *series, means, out = blocks
         known, anything = np.isfinite(sum(series)), np.zeros(series[0].shape, bool)
         for number, values in enumerate(series):
-            outside, usual = (
-                np.zeros_like(anything),
-                self.mean[number] + self.scale[number] * means[number],
-            )
+            outside = np.zeros_like(anything)
+            usual = self.mean[number] + self.scale[number] * means[number]
             for part, (low, high) in zip(_spans(values, usual), self.limits[number], strict=True):
                 slack = 0.01 * (high - low + self.scale[number])
                 outside[len(values) - len(part) :] |= (part < low - slack) | (part > high + slack)
@@ -104,6 +102,5 @@ def _spans(values: NDArray, usual: NDArray) -> tuple[NDArray, ...]:
 
 
 def _extremes(values: NDArray) -> tuple[float, float]:
-    return np.fmin.reduce(values, None, initial=np.nan), np.fmax.reduce(
-        values, None, initial=np.nan
-    )
+    low, high = (end.reduce(values, None, initial=np.nan) for end in (np.fmin, np.fmax))
+    return low, high

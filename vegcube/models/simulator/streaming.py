@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from vegcube.cube.dates import DAYS_PER_YEAR
 from vegcube.models.kernels.memory import remember
-from vegcube.models.neural import Weights, seeded
+from vegcube.models.neural import Weights, forward, seeded
 from vegcube.models.simulator.regression import (
     block_means,
     fit_ridge,
@@ -268,10 +268,4 @@ def _swing(curve: NDArray) -> NDArray:
 
 
 def _forward(weights: Weights, inputs: NDArray) -> NDArray:
-    """The trained network in NumPy, which spares every worker TensorFlow."""
-    values = inputs.reshape(-1, inputs.shape[-1])
-    for kernel, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
-        values = values @ kernel
-        values += bias
-        np.maximum(values, 0, out=values)
-    return (values @ weights[-2] + weights[-1]).reshape(inputs.shape[:-1])
+    return forward(weights, inputs.reshape(-1, inputs.shape[-1])).reshape(inputs.shape[:-1])

@@ -1,6 +1,5 @@
 """Choose among models of a plot variable, and map the best that can be mapped."""
 
-import functools
 from collections.abc import Collection, Mapping
 from typing import Any, Self
 
@@ -8,16 +7,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin, clone
 
-from vegcube.cube.errors import InputError
 from vegcube.cube.metres import in_metres
-from vegcube.cube.tasks import run_tasks
 from vegcube.models.applicability import Applicability
+from vegcube.models.options import SHARE, check_options
 from vegcube.models.saving import Model
 from vegcube.models.spatial.base import Floats
 from vegcube.models.spatial.comparison import compare_models, predict_with_std
 from vegcube.models.spatial.linear import OLS
 from vegcube.models.spatial.plot_model import PlotModel
 from vegcube.models.splits import Fold
+from vegcube.models.tuning import each_task
 
 
 class PlotMap(Model):
@@ -34,11 +33,8 @@ class PlotMap(Model):
         """Learn the area of applicability. Terms weigh by their standardised OLS coefficients."""
         self.feature_names_in_, self.crs_ = self.model.feature_names_in_, self.model.crs_
         terms = self.model.transform(X)
-        weights = (
-            np.abs(OLS().fit(terms, y).coef_ * terms.std().to_numpy())
-            if self.model.terms_
-            else None
-        )
+        slopes = OLS().fit(terms, y).coef_ if self.model.terms_ else None
+        weights = None if slopes is None else np.abs(slopes * terms.std().to_numpy())
         self.applicability_ = Applicability().fit(
             self._features(X, coords), importance=weights, folds=folds
         )
@@ -98,15 +94,14 @@ class BestModel(RegressorMixin, Model):
         self.seed = seed
 
     def fit(self, X: pd.DataFrame, y: Any, coords: Any) -> Self:
-        if not 0 < self.level < 1:
-            raise InputError(f"level is a share between 0 and 1, such as 0.9, not {self.level}.")
+        check_options(self, level=SHARE)
         options: Any = {
             key: getattr(self, key) for key in ("repeats", "folds", "block_size", "seed")
         }
         self.comparison_ = compare_models(self.models, X, y, in_metres(coords), **options)
-        fits = (functools.partial(_fit, *entry, X, y, coords) for entry in self.models.items())
-        fitted, ranking = dict(run_tasks(fits)), self.comparison_.ranking()
-        self.models_ = {name: fitted[name] for name in self.models}
+        fits = each_task(lambda model: clone(model).fit(X, y, coords), zip(self.models.values()))
+        self.models_ = fitted = dict(zip(self.models, fits, strict=True))
+        ranking = self.comparison_.ranking()
         self.best_ = ranking[0]
         self.mapped_ = next(name for name in ranking if name in (self.mappable or ranking))
         best = fitted[self.best_]
@@ -118,7 +113,3 @@ class BestModel(RegressorMixin, Model):
     def predict(self, X: pd.DataFrame, coords: Any = None) -> Floats:
         self.check_fitted()
         return self.models_[self.best_].predict(X, coords)
-
-
-def _fit(name: str, model: PlotModel, table: pd.DataFrame, y: Any, coords: Any) -> tuple[str, Any]:
-    return name, clone(model).fit(table, y, coords)

@@ -13,10 +13,10 @@ from sklearn.model_selection import ShuffleSplit
 
 from vegcube.cube.errors import InputError
 from vegcube.cube.metres import in_metres
-from vegcube.cube.tasks import run_tasks
 from vegcube.models.scores import conformal_quantile, score
 from vegcube.models.spatial.base import Floats
 from vegcube.models.splits import Fold, block_folds, spatial_blocks
+from vegcube.models.tuning import each_task
 
 RANDOM, SPATIAL = "random", "spatial"
 SCORES = ["r2", "rmse", "mae"]
@@ -103,12 +103,8 @@ def compare_models(
         for split, parts in splits.items()
         for number, fold in enumerate(parts)
     ]
-    tasks = (
-        functools.partial(_try, place, *trial, table, target, points)
-        for place, trial in enumerate(trials)
-    )
-    found = dict(run_tasks(tasks))
-    held_out = pd.concat(map(found.get, sorted(found)), ignore_index=True)
+    found = each_task(functools.partial(_try, table, target, points), trials)
+    held_out = pd.concat(found, ignore_index=True)
     return Comparison(held_out, blocks, size, splits[SPATIAL])
 
 
@@ -131,14 +127,8 @@ def _block_size(points: Floats, wanted: int) -> float:
 
 
 def _try(
-    place: int,
-    labels: dict[str, Any],
-    model: Any,
-    fold: Fold,
-    table: pd.DataFrame,
-    target: Floats,
-    points: Floats,
-) -> tuple[int, pd.DataFrame]:
+    table: pd.DataFrame, target: Floats, points: Floats, labels: dict, model: Any, fold: Fold
+) -> pd.DataFrame:
     train, test = fold
     try:
         fitted = clone(model).fit(table.iloc[train], target[train], coords=points[train])
@@ -146,4 +136,4 @@ def _try(
         raise InputError(f"{labels['model']}, in a {labels['split']} fold: {error}") from None
     predicted, std = predict_with_std(fitted, table.iloc[test], points[test])
     columns = {"plot": test, "observed": target[test], "predicted": predicted, "std": std}
-    return place, pd.DataFrame(labels | columns)
+    return pd.DataFrame(labels | columns)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from vegcube.cube.errors import InputError
-from vegcube.models.neural import Weights
+from vegcube.models.neural import Weights, forward
+from vegcube.models.options import COUNT, POSITIVE, SHARE, SHARE_OR_ZERO, Rule, check_options
 from vegcube.models.spatial.base import Floats, SpatialModel
 from vegcube.models.spatial.linear import LeastSquares
 from vegcube.models.spatial.training import Architecture, train
@@ -17,6 +17,10 @@ from vegcube.models.splits import nested_split, subsample
 
 _MOST_STEPS = 100  # An epoch of many plots takes larger batches instead of more.
 _BATCH_ROWS = 4096
+_WIDTHS = Rule(
+    "a list of whole numbers from 1",
+    lambda sizes: np.ndim(sizes) == 1 and all(map(COUNT.allows, sizes)),
+)
 
 
 class DNN(SpatialModel):
@@ -57,14 +61,11 @@ class DNN(SpatialModel):
         return self._predict(self._inputs(X, coords)[0])
 
     def _predict(self, design: Floats) -> Floats:
-        return self.shift_ + self.scale_ * _forward(self.weights_, design)[:, 0]
+        return self.shift_ + self.scale_ * forward(self.weights_, design)[:, 0]
 
     def _train(self, design: Floats, distances: Floats, target: Floats, spatial: Any) -> None:
-        counts = [*self.hidden, *(spatial or ()), self.batch_size, self.epochs, self.patience]
-        if not (0 <= self.dropout < 1 and 0 < self.validation < 1 and min(counts) >= 1):
-            raise InputError(
-                f"In {self!r}, dropout and validation must be shares under 1, and sizes 1 or more."
-            )
+        check_options(self, dropout=SHARE_OR_ZERO, validation=SHARE, learning_rate=POSITIVE)
+        check_options(self, hidden=_WIDTHS, batch_size=COUNT, epochs=COUNT, patience=COUNT)
         self.shift_, self.scale_ = float(target.mean()), float(target.std()) or 1.0
         target = (target - self.shift_) / self.scale_
         batch = max(self.batch_size, 2 ** int(np.log2(max(len(target) / _MOST_STEPS, 1))))
@@ -117,6 +118,7 @@ class GWDNN(DNN):
         self.anchors = anchors
 
     def fit(self, X: Any, y: Any, coords: Any = None) -> Self:
+        check_options(self, spatial=_WIDTHS, anchors=COUNT)
         design, target, points = self._learn(X, y, coords, located=True)
         self.anchors_ = points[subsample(len(points), self.anchors, seed=self.seed)]
         apart = cdist(points, self.anchors_)
@@ -149,8 +151,8 @@ class GWDNN(DNN):
         local, first = np.empty_like(design), 2 * len(self.hidden) + 2
         for start in range(0, len(design), _BATCH_ROWS):
             rows = slice(start, start + _BATCH_ROWS)
-            weights = _forward(self.weights_[first:], self._distances(points[rows]))
-            local[rows] = self.scale_ * weights * _forward(self.weights_[:first], design[rows])
+            weights = forward(self.weights_[first:], self._distances(points[rows]))
+            local[rows] = self.scale_ * weights * forward(self.weights_[:first], design[rows])
         local[:, 0] += self.shift_
         return local
 
@@ -160,9 +162,3 @@ def _glorot(sizes: list[int], random: np.random.Generator) -> Weights:
     for shape in itertools.pairwise(sizes):
         weights += [random.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape)), np.zeros(shape[1])]
     return weights
-
-
-def _forward(weights: Weights, values: Floats) -> Floats:
-    for layer in range(0, len(weights), 2):
-        values = (np.maximum(values, 0) if layer else values) @ weights[layer] + weights[layer + 1]
-    return values

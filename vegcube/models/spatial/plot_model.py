@@ -107,12 +107,9 @@ class PlotModel(RegressorMixin, Model):
         return np.any([np.zeros(len(X), bool), *new], axis=0)
 
     def _where(self, X: pd.DataFrame, coords: Any) -> dict[str, Any]:
-        groups = (
-            {"groups": self._labels(columns_of(X, [self.groups]).iloc[:, 0])}
-            if self.grouped_
-            else {}
-        )
-        return {"coords": coords, **groups}
+        if not self.grouped_:
+            return {"coords": coords}
+        return {"coords": coords, "groups": self._labels(columns_of(X, [self.groups]).iloc[:, 0])}
 
     def _encode(self, table: pd.DataFrame) -> pd.DataFrame:
         terms = {
@@ -146,9 +143,5 @@ class PlotModel(RegressorMixin, Model):
 
 def _levels(labels: pd.Series) -> list[str]:
     """The commonest first, as it is the baseline."""
-    return (
-        labels.value_counts()
-        .sort_index()
-        .sort_values(ascending=False, kind="stable")
-        .index.tolist()
-    )
+    counts = labels.value_counts()
+    return sorted(counts.index, key=lambda label: (-counts[label], label))

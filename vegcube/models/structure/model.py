@@ -14,9 +14,9 @@ from sklearn.base import clone
 from vegcube.cube.errors import InputError, check_choice
 from vegcube.cube.extras import require
 from vegcube.cube.sampling import window_mean
-from vegcube.cube.tasks import run_tasks
 from vegcube.models.applicability import Applicability
 from vegcube.models.mapping import predict_map
+from vegcube.models.options import COUNT, SHARE, check_options, number, whole
 from vegcube.models.saving import Model
 from vegcube.models.scores import conformal_quantile, score
 from vegcube.models.splits import Fold, block_folds, nested_split
@@ -24,6 +24,7 @@ from vegcube.models.structure.features import spectral_features
 from vegcube.models.structure.selecting import Samples, Selection
 from vegcube.models.svr import SVR
 from vegcube.models.trees import BoostedTrees, RandomForest
+from vegcube.models.tuning import each_task
 
 Method = Literal["svr", "forest", "xgboost"]
 
@@ -118,11 +119,8 @@ class StructureModel(Model):
             (everything[~random], everything[random], None),
         ]
         splits += [(*fold, blocks) for fold in folds]
-        tasks = (
-            functools.partial(_fit_split, number, selection, samples, target, *split)
-            for number, split in enumerate(splits)
-        )
-        _, fits, predictions = zip(*sorted(run_tasks(tasks), key=lambda one: one[0]), strict=True)
+        fit = functools.partial(_fit_split, selection, samples, target)
+        fits, predictions = zip(*each_task(fit, splits), strict=True)
 
         final = fits[0]
         self.window_, self.window_errors_ = final.window_, final.window_errors_
@@ -141,12 +139,9 @@ class StructureModel(Model):
     def selection(self) -> Selection:
         """The unfitted steps. Making them checks the options."""
         check_choice("method", self.method, get_args(Method))
-        least = {"vif": 1, "trees": 1, "folds": 2, "tuning_folds": 2, "max_rows": 10}
-        for name, limit in least.items():
-            if not getattr(self, name) >= limit:
-                raise InputError(f"{name} must be at least {limit}, not {getattr(self, name)}.")
-        if not 0 < self.level < 1:
-            raise InputError(f"level is a share between 0 and 1, such as 0.9, not {self.level}.")
+        vif = number("at least 1", lambda value: value >= 1)
+        folds = dict.fromkeys(("folds", "tuning_folds"), whole(2))
+        check_options(self, vif=vif, trees=COUNT, level=SHARE, max_rows=whole(10), **folds)
         given = self.C, self.gamma, self.epsilon
         shared = {"folds": self.tuning_folds, "seed": self.seed}
         if self.method == "svr":
@@ -249,18 +244,17 @@ def _usable_rows(X: Any, y: ArrayLike, groups: ArrayLike) -> tuple[Samples, NDAr
 
 
 def _fit_split(
-    number: int,
     selection: Selection,
     samples: Samples,
     target: NDArray,
     train: NDArray,
     test: NDArray,
     blocks: NDArray | None,
-) -> tuple[int, Selection, NDArray]:
+) -> tuple[Selection, NDArray]:
     training, testing = (
         {side: table.iloc[rows] for side, table in samples.items()} for rows in (train, test)
     )
     fitted = clone(selection).fit(
         training, target[train], None if blocks is None else blocks[train]
     )
-    return number, fitted, fitted.predict(testing)
+    return fitted, fitted.predict(testing)

@@ -1,12 +1,9 @@
 """The forecast zone by zone."""
 
-import pandas as pd
-import xarray as xr
-
 from vegcube.pipelines.report import words
 from vegcube.pipelines.report.page import Section
 from vegcube.pipelines.stages import RESULT, Run
-from vegcube.pipelines.zones import by_zone, named, publish_zones
+from vegcube.pipelines.zones import by_zone, publish_series, publish_zones, zone_means
 
 _SHOWN = 20
 
@@ -17,25 +14,20 @@ def zone_section(run: Run, ahead: slice, index: str) -> Section:
     placed = zones.on(run.inputs.first.grid)
     run.notes += placed.notes
     found = by_zone(dict(maps.data_vars), placed)
-    means = xr.Dataset({name: statistics["mean"] for name, statistics in found.items()})
-    means = means.rename(stress_chance="expected_stressed_share")
-    table = means.assign(found["forecast"][["valid_share", "area_km2"]])
-    table = table.to_dataframe(["zone", "time"]).reset_index()
-    run.table("zone_forecast", named(zones, table))
+    means = zone_means(found).rename(stress_chance="expected_stressed_share")
+    means = means.assign(found["forecast"][["valid_share", "area_km2"]])
+    table = publish_series(run, "zone_forecast", means)
     ranked = table.drop_duplicates("zone").sort_values("expected_stressed_share", ascending=False)
     publish_zones(run, zones, ranked)
-    labels = zones.labels
-    rows = [
-        (
-            labels[row.zone],
-            f"{row.forecast:.3f}",
-            f"{row.vci:.0f}",
-            words.percent(row.expected_stressed_share),
-        )
-        for row in ranked.dropna(subset="expected_stressed_share")[:_SHOWN].itertuples()
-    ]
+    shown = words.table(
+        ranked.dropna(subset="expected_stressed_share")[:_SHOWN],
+        zone=("Zone", zones.labels.__getitem__),
+        forecast=(index, "{:.3f}"),
+        vci=("VCI", "{:.0f}"),
+        expected_stressed_share=("Expected under stress", words.percent),
+    )
     return Section(
         "Zones, the most stressed first",
         "Means for the next period. All zones and periods are in tables/zone_forecast.csv.",
-        table=pd.DataFrame(rows, columns=["Zone", index, "VCI", "Expected under stress"]),
+        table=shown,
     )

@@ -10,40 +10,30 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from vegcube.cube.periods import Period
 from vegcube.models.forecast.baselines import BASELINES
-from vegcube.pipelines.report.figures import (
-    BROWN,
-    INK,
-    NO_DATA,
-    TEAL,
-    Mapper,
-    chart,
-    label_axes,
-    over_time,
-)
+from vegcube.pipelines.report.figures import BROWN, INK, NO_DATA, TEAL, chart, label_axes, over_time
+from vegcube.pipelines.report.maps import Mapper
 
 _BASELINE_COLOURS = dict(zip(BASELINES, (BROWN, "#54627a", "#d9a441"), strict=True))
 _MOST_FEATURES = 14
 
 
 def forecast_maps(mapper: Mapper, maps: xr.Dataset, index: str, level: float) -> Figure:
-    figure, panels = mapper.figure("Maps of the forecast and of its interval's ends", panels=3)
+    figure, grid = mapper.figure("Maps of the forecast and of its interval's ends", 3)
     low, high = np.nanquantile(maps.lower, 0.01), np.nanquantile(maps.upper, 0.99)
     labels = {
         "lower": f"Lower end ({level:.0%} interval)",
         "forecast": f"Forecast {index}",
         "upper": "Upper end",
     }
-    for axes, (name, label) in zip(panels, labels.items(), strict=True):
-        mapper.values(axes, maps[name], label, cmap="YlGn", vmin=low, vmax=high)
+    for axes, (name, label) in zip(grid, labels.items(), strict=True):
+        mapper.values(axes, maps[name], label, "YlGn", low, high)
     return figure
 
 
 def stress_maps(mapper: Mapper, maps: xr.Dataset) -> Figure:
-    figure, (left, right) = mapper.figure("Maps of forecast VCI and the chance of stress", panels=2)
-    mapper.values(left, maps.vci, "Forecast VCI", cmap="BrBG", vmin=0, vmax=100)
-    mapper.values(
-        right, 100 * maps.stress_chance, "Chance of stress (%)", cmap="YlOrBr", vmin=0, vmax=100
-    )
+    figure, (left, right) = mapper.figure("Maps of forecast VCI and the chance of stress")
+    mapper.values(left, maps.vci, "Forecast VCI", "BrBG", 0, 100)
+    mapper.values(right, 100 * maps.stress_chance, "Chance of stress (%)", "YlOrBr", 0, 100)
     return figure
 
 
@@ -80,9 +70,9 @@ def error_by_horizon(skill: pd.DataFrame, features: str) -> Figure:
     for name, colour in {features: TEAL, **_BASELINE_COLOURS}.items():
         label = "Forecast" if name == features else name.capitalize()
         axes.plot(errors[name], "o-", color=colour, label=label)
-    axes.set(ylim=(0, None), xlabel="Periods ahead")
+    axes.set_ylim(0, None)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    label_axes(axes, "RMSE")
+    label_axes(axes, x="Periods ahead", y="RMSE")
     return figure
 
 
@@ -101,13 +91,13 @@ def agreement(pairs: xr.DataArray, limits: list[float], skill: pd.DataFrame, ind
         )
         figure.colorbar(image, shrink=0.8).set_label("Values", fontsize=9)
     left.axline((limits[0], limits[0]), slope=1, color=INK, linewidth=0.8)
-    left.set(xlabel=f"Observed {index}", ylabel=f"Forecast {index}")
+    label_axes(left, x=f"Observed {index}", y=f"Forecast {index}")
     ranked = skill.sort_values("rmse", ascending=False)
     colours = [NO_DATA if name in BASELINES else TEAL for name in ranked.method]
     right.bar_label(
         right.barh(ranked.method, ranked.rmse, color=colours), fmt="%.3g", padding=3, fontsize=8
     )
-    right.set_xlabel("RMSE (baselines in grey)")
+    label_axes(right, x="RMSE (baselines in grey)")
     right.margins(x=0.15)
     return figure
 
@@ -118,7 +108,7 @@ def importance(ranking: pd.DataFrame) -> Figure:
     axes.barh(top.feature, top.mse_increase, color=TEAL)
     axes.set_xscale("symlog", linthresh=0.01)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set_xlabel("More squared error when shuffled")
+    label_axes(axes, x="More squared error when shuffled")
     return figure
 
 
@@ -135,4 +125,4 @@ def _through_the_year(axes: Axes, period: Period, label: str) -> None:
     months = pd.date_range("2001", periods=12, freq="MS")
     axes.set_xticks((months.dayofyear - 1) / period.days, months.strftime("%b"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    label_axes(axes, label)
+    label_axes(axes, y=label)

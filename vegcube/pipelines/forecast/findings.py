@@ -62,36 +62,25 @@ def cautions(study: Study, overall: pd.DataFrame) -> list[str]:
 
 
 def outlook_in_words(outlook: pd.DataFrame, index: str) -> pd.DataFrame:
-    rows = [
-        (
-            words.days(row.time, row.last_day),
-            f"{row.mean_forecast:.3f}",
-            words.area(row.expected_stressed_km2),
-            words.area(row.likely_stressed_km2),
-        )
-        for row in outlook.itertuples()
-    ]
-    return pd.DataFrame(
-        rows,
-        columns=[
-            "Period",
-            f"Mean {index}",
-            "Expected under stress",
-            "More likely stressed than not",
-        ],
+    return words.table(
+        outlook.assign(days=list(map(words.days, outlook.time, outlook.last_day))),
+        days=("Period", str),
+        mean_forecast=(f"Mean {index}", "{:.3f}"),
+        expected_stressed_km2=("Expected under stress", words.area),
+        likely_stressed_km2=("More likely stressed than not", words.area),
     )
 
 
 def skill_in_words(skill: pd.DataFrame, key: str, title: str) -> pd.DataFrame:
-    columns = {
-        title: skill[key].astype(str).str.capitalize(),
-        "Values": skill.n.map("{:,}".format),
-        "RMSE": skill.rmse.map("{:.3f}".format),
-        "r": skill.r.map("{:.2f}".format),
-        **{f"Against {name}": skill[f"skill_{name}"].map("{:+.0%}".format) for name in BASELINES},
-        "In the interval": skill.coverage.map("{:.0%}".format),
-    }
-    return pd.DataFrame(columns)
+    return words.table(
+        skill,
+        **{key: (title, words.capital)},
+        n=("Values", "{:,}"),
+        rmse=("RMSE", "{:.3f}"),
+        r=("r", "{:.2f}"),
+        **{f"skill_{name}": (f"Against {name}", "{:+.0%}") for name in BASELINES},
+        coverage=("In the interval", "{:.0%}"),
+    )
 
 
 def method(study: Study) -> dict[str, str]:

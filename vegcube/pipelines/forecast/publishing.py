@@ -10,13 +10,14 @@ from vegcube.pipelines.forecast import figures, findings, tables
 from vegcube.pipelines.forecast.districts import zone_section
 from vegcube.pipelines.forecast.study import Study
 from vegcube.pipelines.report import words
-from vegcube.pipelines.report.figures import Mapper, typical_place
+from vegcube.pipelines.report.maps import Mapper, typical_place
 from vegcube.pipelines.report.page import Report, Section
+from vegcube.pipelines.sharing import publish_model
 from vegcube.pipelines.stages import CUBE, RESULT, Run
 
 
 def publish(run: Run, study: Study, totals: xr.Dataset) -> Report:
-    """Write the tables and maps, and put the report together."""
+    """Write the models, tables and maps, and put the report together."""
     model, design = study.nearest, study.main.design_
     index = words.index(design.target)
     outlook, skill = tables.outlook_table(totals, design.period), tables.skill_table(totals)
@@ -34,6 +35,9 @@ def publish(run: Run, study: Study, totals: xr.Dataset) -> Report:
     }
     for name, table in published.items():
         run.table(name, table)
+    # The longest horizon comes first, as the others lie in its folder.
+    for horizon, own in reversed(study.by_horizon.items()):
+        publish_model(run, own, "" if own is study.main else f"horizon-{horizon}")
 
     maps = run.maps(_maps, dates=slice(len(study.holdout), None))
     mapper = Mapper(maps.forecast.notnull())

@@ -51,7 +51,7 @@ class ForecastRecipe(Recipe):
     meanings: ClassVar[Mapping[str, str]] = {"cover": "land_use", "population": "population"}
 
     def plans(self) -> dict[str, Any]:
-        source = self.source.plan(index=None if self.source.bands else "evi")
+        source = self.source.plan_series("evi")
         if self.zones:
             self.zones.read.on(source.grid)
         plans: dict[str, Any] = {"source": source}
@@ -61,7 +61,7 @@ class ForecastRecipe(Recipe):
             plans["cover"] = self.cover.plan_classes(source)
         if self.population:
             plans["population"] = self.population.plan_first_band(source)
-        if self.weather and source.period:
+        if self.weather:
             plans["weather"] = PeriodMeans.of(self.weather.plan(like=source), source)
         return plans
 

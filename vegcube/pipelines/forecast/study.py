@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import shutil
 import warnings
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -12,15 +11,15 @@ import xarray as xr
 from sklearn.base import clone
 
 from vegcube.cube.errors import DataWarning, InputError
-from vegcube.cube.storage import PRIVATE, Folder
+from vegcube.cube.storage import Folder
 from vegcube.models.forecast.features import FeatureSet, classes_of, land_use_of
 from vegcube.models.forecast.forecaster import LEAST_YEARS, IndexForecaster
-from vegcube.models.saving import load
+from vegcube.models.saving import MANIFEST, load
 from vegcube.pipelines.forecast.recipe import ForecastRecipe
+from vegcube.pipelines.sharing import MODEL
 from vegcube.pipelines.stages import CUBE, Run
 
 Key = tuple[str, int]  # A feature set and a horizon.
-MODEL = "model"
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,13 @@ class Study:
 
     @classmethod
     def of(cls, run: Run) -> "Study":
-        """Fit on the years before the hold-out, or load; and publish the models."""
+        """Fit on the years before the hold-out, or load."""
         recipe, nino = run.recipe, run.recipe.nino_index()
         cube = run.lazy(CUBE).assign(nino)
         held_out, models = recipe.holdout.dates(cube), candidates(recipe, cube.isel(y=[0], x=[0]))
-        if not recipe.model.load:
+        if recipe.model.load:
+            run.models += [model.fingerprint() for model in models.values()]
+        else:
             past, target = cube.isel(time=~held_out), target_of(cube)
             settings = int(held_out.sum()), nino.to_dict()
             fits = [
@@ -56,12 +57,6 @@ class Study:
             for model in (study.models[key] for key in study.compared)
             if model.design_.lacking
         ]
-        study.main.save(run.scratch / MODEL)
-        for horizon, model in study.by_horizon.items():
-            if model is not study.main:
-                model.save(run.scratch / MODEL / f"horizon-{horizon}")
-        for claim in list((run.scratch / MODEL).rglob(PRIVATE)):  # The output's own covers them.
-            shutil.rmtree(claim)
         return study
 
     @property
@@ -92,8 +87,8 @@ class Study:
 
     @property
     def settings(self) -> Any:
-        models = [model.fingerprint() for model in self.models.values()]
-        return models, self.nino.to_dict(), len(self.holdout), list(self.classes), self.is_loaded
+        """What a tile's result depends on, besides the tile and the models."""
+        return self.nino.to_dict(), len(self.holdout), list(self.classes), self.is_loaded
 
 
 def target_of(cube: xr.Dataset) -> str:
@@ -125,7 +120,7 @@ def _saved(recipe: ForecastRecipe) -> list[IndexForecaster]:
         for horizon in range(1, main.horizon)
         for place in (folder, folder / MODEL)
     ]
-    return [main, *(load(str(place)) for place in shorter if place.read("model.json"))]
+    return [main, *(load(str(place)) for place in shorter if place.read(MANIFEST))]
 
 
 def _unfitted(recipe: ForecastRecipe, cube: xr.Dataset) -> list[IndexForecaster]:

@@ -26,14 +26,15 @@ def skill_table(totals: xr.Dataset) -> pd.DataFrame:
 def outlook_table(totals: xr.Dataset, period: Period) -> pd.DataFrame:
     """For each period ahead: means weighted by area, and the area under stress in km²."""
     sums = totals.outlook.transpose("ahead", "total").to_pandas()
+    rated = sums.where(sums.rated_area > 0)  # Without a VCI, stress is unknown and not absent.
     columns = {
         "last_day": period.end(sums.index) - pd.Timedelta(days=1),
         **{f"mean_{name}": sums[name] / sums.area for name in ("forecast", "lower", "upper")},
-        "mean_vci": sums.vci / sums.rated_area,
+        "mean_vci": rated.vci / rated.rated_area,
         "area_km2": sums.area,
-        "expected_stressed_km2": sums.stress_chance,
-        "expected_stressed_share": sums.stress_chance / sums.rated_area,
-        "likely_stressed_km2": sums.likely_stressed_area,
+        "expected_stressed_km2": rated.stress_chance,
+        "expected_stressed_share": rated.stress_chance / rated.rated_area,
+        "likely_stressed_km2": rated.likely_stressed_area,
     }
     return pd.DataFrame(columns).reset_index(names="time")
 
@@ -41,9 +42,5 @@ def outlook_table(totals: xr.Dataset, period: Period) -> pd.DataFrame:
 def missing_table(totals: xr.Dataset) -> pd.DataFrame:
     """For each period of the year, the share of each input that is missing on land."""
     seen, possible = totals.seen.transpose("count", "period", "input")
-    return (
-        (1 - seen / possible.where(possible > 0))
-        .to_pandas()
-        .rename_axis(columns=None)
-        .reset_index()
-    )
+    missing = 1 - seen / possible.where(possible > 0)
+    return missing.to_pandas().rename_axis(columns=None).reset_index()

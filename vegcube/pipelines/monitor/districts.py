@@ -18,7 +18,7 @@ from vegcube.pipelines.monitor import ranking
 from vegcube.pipelines.monitor.analysis import INDICES, along_dates
 from vegcube.pipelines.monitor.outlook import forecast_by_zone
 from vegcube.pipelines.stages import CUBE, RESULT, Run
-from vegcube.pipelines.zones import by_zone, named, publish_zones
+from vegcube.pipelines.zones import by_zone, named, publish_series, publish_zones, zone_means
 
 _SHARES = [f"{name}_share" for name in DEFICIT_NAMES]
 _NOTABLE = 2  # Points of the percentage from normal by which a forecast must differ from now.
@@ -54,23 +54,19 @@ class Districts:
 
         table = ranking.rank_zones(means["vci3m"], growing, period)
         usual = normal[1].isel(number=_numbers(means["smoothed"], period))
-        series = xr.Dataset({name: one["mean"] for name, one in found.items() if name != "spi"})
+        series = zone_means({name: one for name, one in found.items() if name != "spi"})
         series = series.assign(found["vci3m"][["valid_share", *_SHARES]]).assign(
             percent_from_normal=100 * (series.smoothed / usual.where(usual > 0) - 1),
             growing=growing,
         )
-        rows = series.reset_coords().to_dataframe(["zone", "time"]).reset_index()
-        run.table("zone_series", named(zones, rows))
+        rows = publish_series(run, "zone_series", series.reset_coords())
         table = table.merge(rows.drop(columns=["vci3m", "growing"]), "left", ["zone", "time"])
         for name in "area_km2", "inside_share":
             table[name] = found["vci3m"][name].values[table.zone, 0]
         if "spi" in found:
-            rain = (
-                found["spi"][["mean", "valid_share"]]
-                .rename(mean="spi")
-                .to_dataframe(["zone", "time"])
+            publish_series(
+                run, "zone_spi", found["spi"][["mean", "valid_share"]].rename(mean="spi")
             )
-            run.table("zone_spi", named(zones, rain.reset_index()))
             table["spi"] = _latest_rain(means["spi"], last)[table.zone]
 
         forecast = None
@@ -80,10 +76,7 @@ class Districts:
                 run.notes.append("The forecast ends before the monitor does; run its job again.")
             else:
                 table = _with_outlook(table, forecast, normal, period)
-                run.table(
-                    "zone_forecast",
-                    named(zones, forecast.to_dataframe(["zone", "time"]).reset_index()),
-                )
+                publish_series(run, "zone_forecast", forecast)
         publish_zones(run, zones, table)
         _publish_spells(run, zones, means)
         return cls(zones, placed, period, means, growing, normal, forecast, table)

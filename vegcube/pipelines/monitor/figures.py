@@ -7,34 +7,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from vegcube.cube.condition import CLASS_NAMES
-from vegcube.cube.trends import CATEGORIES
-from vegcube.pipelines.report.figures import (
-    BROWN,
-    INK,
-    NO_DATA,
-    PALE,
-    TEAL,
-    Mapper,
-    chart,
-    over_time,
-)
+from vegcube.pipelines.report.figures import BROWN, NO_DATA, PALE, TEAL, chart, over_time
+from vegcube.pipelines.report.maps import Mapper
 
 CLASSES = dict(
     enumerate(zip(map(str.capitalize, CLASS_NAMES), ("#a6611a", PALE, "#35978f"), strict=True))
 )
-TRENDS = {
-    code: (name.replace("_", " ").capitalize(), colour)
-    for (code, name), colour in zip(
-        CATEGORIES.items(), (BROWN, "#eddcae", "#ffffff", "#c7eae5", TEAL), strict=True
-    )
-}
 
 _RECENT_YEARS = 6
 
 
 def condition_map(mapper: Mapper, maps: xr.Dataset) -> Figure:
-    figure, (left, right) = mapper.figure("Maps of the latest VCI and of its classes", panels=2)
-    mapper.values(left, maps.vci, "VCI", cmap="BrBG", vmin=0, vmax=100)
+    figure, (left, right) = mapper.figure("Maps of the latest VCI and of its classes")
+    mapper.values(left, maps.vci, "VCI", "BrBG", 0, 100)
     mapper.classes(right, maps.vci_class, CLASSES)
     return figure
 
@@ -51,17 +36,6 @@ def classes_over_time(condition: pd.DataFrame) -> Figure:
     return figure
 
 
-def trend_map(mapper: Mapper, maps: xr.Dataset, index: str) -> Figure:
-    figure, (left, right) = mapper.figure(
-        "Maps of the trend's slope and of its categories", panels=2
-    )
-    per_decade = 10 * maps.slope
-    limit = float(abs(per_decade).fillna(0).quantile(0.995)) or 1
-    mapper.values(left, per_decade, f"{index} a decade", cmap="BrBG", vmin=-limit, vmax=limit)
-    mapper.classes(right, maps.category, TRENDS)
-    return figure
-
-
 def series(
     condition: pd.DataFrame,
     observations: pd.DataFrame,
@@ -73,7 +47,7 @@ def series(
         f"Observed and smoothed {index}, for the area and for one pixel", 4.8, nrows=2
     )
     start = condition.time.iloc[-1] - pd.DateOffset(years=_RECENT_YEARS)
-    panels = [
+    rows = [
         (
             whole,
             "Mean over the area",
@@ -87,7 +61,7 @@ def series(
             smoothed.to_series()[start:],
         ),
     ]
-    for axes, title, points, line in panels:
+    for axes, title, points, line in rows:
         axes.plot(line, color=TEAL, linewidth=1.2, label="Smoothed")
         axes.plot(points, ".", color=BROWN, markersize=3, label="Observed")
         if condition.provisional.any():
@@ -100,8 +74,7 @@ def series(
                 linewidth=0,
                 label="Provisional",
             )
-        axes.set_title(title, loc="left", fontsize=10, color=INK)
-        over_time(axes, index)
+        over_time(axes, index, title)
     return figure
 
 
@@ -114,7 +87,7 @@ def missing(mapper: Mapper, maps: xr.Dataset, observations: pd.DataFrame) -> Fig
     when.set_ylim(0, 1)
     when.yaxis.set_major_formatter(PercentFormatter(1))
     over_time(when, "Area not seen")
-    mapper.values(where, 100 * maps.missing, "Dates not seen (%)", cmap="PuBu", vmin=0)
+    mapper.values(where, 100 * maps.missing, "Dates not seen (%)", "PuBu", vmin=0)
     return figure
 
 

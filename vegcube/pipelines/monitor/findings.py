@@ -1,38 +1,41 @@
 """The monitor's result in words."""
 
+from typing import Any
+
 import pandas as pd
 
-from vegcube.cube.condition import STRESSED_BELOW
+from vegcube.cube.condition import CLASS_NAMES, STRESSED_BELOW
 from vegcube.cube.periods import Period
 from vegcube.pipelines.report import words
+from vegcube.pipelines.report.maps import TRENDS
 
 _CLEAR_ENOUGH = 0.5  # A date speaks for the area if it has a VCI on this much of the usual part.
+_TESTS = {
+    "auto": "Mann-Kendall test within seasons, allowing for correlation within and between years",
+    "original": "textbook Mann-Kendall test, which finds too many trends in sub-annual series",
+    "seasonal": "seasonal Mann-Kendall test, with seasons taken as independent",
+    "hamed-rao": "Mann-Kendall test with Hamed and Rao's correction",
+}
 
 
 def known_area(condition: pd.DataFrame) -> pd.Series:
     return condition.stressed_km2 + condition.normal_km2 + condition.favourable_km2
 
 
-def is_clear(condition: pd.DataFrame) -> pd.Series:
-    """The dates on which enough was seen to speak of the whole area."""
-    known = known_area(condition)
+def is_clear(known: pd.Series) -> pd.Series:
+    """The dates on which enough was known to speak of the whole area."""
     return (known > 0) & (known >= _CLEAR_ENOUGH * known.quantile(0.9))
 
 
-def latest_clear(condition: pd.DataFrame) -> int:
+def latest_clear(known: pd.Series) -> int:
     """The row of the latest clear date, or the last row if there is none."""
-    clear = condition.index[is_clear(condition)]
-    return int((clear if len(clear) else condition.index)[-1])
-
-
-def latest_month(table: pd.DataFrame) -> pd.Timestamp:
-    """The latest date on which an index covers enough of its usual area."""
-    return table.time[table.area_km2 >= _CLEAR_ENOUGH * table.area_km2.quantile(0.9)].iloc[-1]
+    clear = known.index[is_clear(known)]
+    return int((clear if len(clear) else known.index)[-1])
 
 
 def on_condition(condition: pd.DataFrame, period: Period) -> list[str]:
     """The headline, then how it compares with the weeks and the years before."""
-    clear = condition[is_clear(condition)]
+    clear = condition[is_clear(known_area(condition))]
     if clear.empty:
         return ["No VCI could be computed: too few clear years, or too little change between them."]
     now, last = clear.iloc[-1], condition.iloc[-1]
@@ -66,7 +69,9 @@ def _among_years(clear: pd.DataFrame, period: Period) -> str | None:
     if len(shares) < 3:
         return None
     larger, smaller = (shares > shares.iloc[-1]).sum(), (shares < shares.iloc[-1]).sum()
-    tie = "joint " if larger + smaller + 1 < len(shares) else ""
+    if 2 * (same := len(shares) - larger - smaller) > len(shares):  # A rank would mean nothing.
+        return f"That is usual for this time of year, as it was in {same} of {len(shares)} years."
+    tie = "joint " if same > 1 else ""
     end = "largest" if larger <= smaller else "smallest"
     return (
         f"That is the {tie}{words.ordinal(min(larger, smaller) + 1)}{end} stressed share for this "
@@ -86,7 +91,7 @@ def _since_before(clear: pd.DataFrame) -> str | None:
 
 
 def _worst_year(condition: pd.DataFrame, period: Period) -> str | None:
-    shares = condition.stressed_share.where(is_clear(condition))
+    shares = condition.stressed_share.where(is_clear(known_area(condition)))
     means = shares.rolling(period.per_year, period.per_year // 2).mean()[period.per_year - 1 :]
     if means.isna().all():
         return None
@@ -98,7 +103,7 @@ def _worst_year(condition: pd.DataFrame, period: Period) -> str | None:
     )
 
 
-def on_trend(trends: pd.DataFrame, index: str, span: str, alpha: float) -> str:
+def on_trend(trends: pd.DataFrame, index: str, span: str, options: Any) -> str:
     """How much of the area has changed significantly, set against what chance would give."""
     if not trends.area_km2.sum():
         return "No pixel has enough clear years for a trend."
@@ -110,7 +115,53 @@ def on_trend(trends: pd.DataFrame, index: str, span: str, alpha: float) -> str:
         decade = 10 * rows.mean_slope_per_year[code]
         return f"{words.percent(rows.share[code])} of the area ({decade:+.2g} a decade)"
 
+    # The other tests take neighbouring dates for more independent than they are.
+    chance = f"{'about' if options.test == 'auto' else 'at least'} {100 * options.alpha / 2:.2g}%"
     return (
         f"From {span}, {index} rose significantly on {part(2)} and fell on {part(-2)}. "
-        f"Chance alone would mark about {100 * alpha / 2:.2g}% each way."
+        f"Chance alone would mark {chance} each way."
     )
+
+
+def classes_in_words(now: pd.Series) -> pd.DataFrame:
+    names = {name: name.capitalize() for name in CLASS_NAMES} | {"unknown": "No VCI"}
+    rows = [(label, now[f"{name}_km2"], now.get(f"{name}_share")) for name, label in names.items()]
+    return words.table(
+        pd.DataFrame(rows, columns=["name", "area", "share"]),
+        name=("Class", str),
+        area=("Area", words.area),
+        share=("Share", words.percent),
+    )
+
+
+def trends_in_words(trends: pd.DataFrame, index: str) -> pd.DataFrame:
+    return words.table(
+        trends[trends.area_km2 > 0],
+        category=("Category", lambda code: TRENDS[code][0]),
+        area_km2=("Area", words.area),
+        share=("Share", words.percent),
+        mean_slope_per_year=(f"{index} a decade", lambda slope: f"{10 * slope:+.2g}"),
+    )
+
+
+def method(recipe: Any, reference: dict[str, Any], area: float) -> dict[str, str]:
+    smooth, trend = recipe.smooth, recipe.trend
+    window = f"{smooth.window} dates" if isinstance(smooth.window, int) else smooth.window
+    envelope = ", upper envelope" if smooth.envelope else ""
+    curve = f"Savitzky-Golay of order {smooth.order} over {window}"
+    if smooth.method == "whittaker":
+        fixed = isinstance(smooth.penalty, int | float)
+        curve = "Whittaker, with " + (
+            f"a penalty of {smooth.penalty:g}" if fixed else "each pixel's penalty by V-curve"
+        )
+    steady = "; the latest dates steadied by the usual season" * recipe.steps()["smooth"]["steady"]
+    period = reference.get("reference_period")
+    extremes = f"each {period} period of the year" if period else "all dates"
+    years = f"{reference['reference_first']} to {reference['reference_last']}"
+    months = f", in months {', '.join(map(str, trend.months))}" if trend.months else ""
+    return {
+        "Area": f"{words.area(area)} with at least one usable observation",
+        "Smoothing": f"{curve}{envelope}{steady}",
+        "VCI": f"Extremes of {extremes}, from {years}",
+        "Trend": f"Sen's slope and the {_TESTS[trend.test]}{months}",
+    }

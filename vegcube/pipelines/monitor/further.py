@@ -12,7 +12,8 @@ from vegcube.cube.events import THRESHOLDS
 from vegcube.cube.health import vci3m_class
 from vegcube.pipelines.monitor.analysis import INDICES
 from vegcube.pipelines.report import words
-from vegcube.pipelines.report.figures import BROWN, TEAL, Mapper, chart, over_time
+from vegcube.pipelines.report.figures import BROWN, TEAL, over_time, panels
+from vegcube.pipelines.report.maps import Mapper, usual_range
 from vegcube.pipelines.report.page import Section
 from vegcube.pipelines.stages import Run
 
@@ -66,10 +67,10 @@ def sections(
     if "event_days" in maps:
         options = run.recipe.drought_events
         limit = THRESHOLDS[options.index] if options.threshold is None else options.threshold
-        figure, (left, right) = mapper.figure("Maps of the current and the worst drought", panels=2)
-        days = {"vmin": 0, "vmax": max(90, float(maps.event_days.quantile(0.99)))}
-        mapper.values(left, maps.event_days, "Days of the event under way", cmap="YlOrBr", **days)
-        mapper.values(right, maps.worst_onset, "Onset of the worst event", cmap="viridis")
+        figure, (left, right) = mapper.figure("Maps of the current and the worst drought")
+        longest = max(90, usual_range(maps.event_days)[1])
+        mapper.values(left, maps.event_days, "Days of the event under way", "YlOrBr", 0, longest)
+        mapper.values(right, maps.worst_onset, "Onset of the worst event", "viridis")
         yield Section(
             "Drought events",
             f"An event is a run of dates with {options.index.upper()} under {limit:g}. "
@@ -79,9 +80,9 @@ def sections(
         )
     if "season_totals" in totals:
         run.table("seasons", _season_table(totals))
-        figure, panels = mapper.figure("Maps of the season's usual start and length", panels=2)
-        mapper.values(panels[0], maps.season1_start, "Start (day of the year)", cmap="viridis")
-        mapper.values(panels[1], maps.season1_length, "Length (days)", cmap="YlGn")
+        figure, (left, right) = mapper.figure("Maps of the season's usual start and length")
+        mapper.values(left, maps.season1_start, "Start (day of the year)", "viridis")
+        mapper.values(right, maps.season1_length, "Length (days)", "YlGn")
         yield Section(
             "Growing seasons",
             "The first season of each pixel's growing year, on average. Grey pixels have none.",
@@ -129,29 +130,24 @@ def _season_table(totals: xr.Dataset) -> pd.DataFrame:
 
 
 def _index_maps(mapper: Mapper, maps: xr.Dataset, names: list[str]) -> Figure:
-    figure, _ = mapper.figure("Maps of the latest drought indices", panels=len(names))
-    panels = list(figure.axes)
-    for axes in panels[len(names) :]:
-        axes.set_axis_off()
-    for axes, name in zip(panels, names, strict=False):
-        data, label = maps[name], name.upper()
-        reach = 3 if name == "spi" else float(abs(data).fillna(0).quantile(0.995)) or 1
-        centred = name == "spi" or (name == "anomaly" and data.kind != "percentile")
-        low, high = (-reach, reach) if centred else (0, 100)
-        if name in ("spi", "anomaly"):
-            label = f"SPI, {data.date:.7}" if name == "spi" else data.long_name.capitalize()
-        mapper.values(axes, data, label, cmap="BrBG", vmin=low, vmax=high)
+    figure, grid = mapper.figure("Maps of the latest drought indices", len(names))
+    for axes, name in zip(grid, names, strict=True):
+        data = maps[name]
+        label = data.long_name.capitalize() if name == "anomaly" else name.upper()
+        if name == "spi":
+            mapper.change(axes, data, f"SPI, {data.date:.7}", 3)
+        elif name == "anomaly" and data.kind != "percentile":
+            mapper.change(axes, data, label)
+        else:
+            mapper.values(axes, data, label, "BrBG", 0, 100)
     return figure
 
 
 def _index_series(tables: dict[str, pd.DataFrame]) -> Figure:
-    figure, _ = chart(
-        "The mean of each drought index over time",
-        0.5 + 1.3 * len(tables),
-        nrows=len(tables),
-        sharex=True,
+    figure, grid = panels(
+        "The mean of each drought index over time", len(tables), 1.5, 1, sharex=True
     )
-    for axes, (name, table) in zip(figure.axes, tables.items(), strict=True):
+    for axes, (name, table) in zip(grid, tables.items(), strict=True):
         axes.plot(table.time, table["mean"], color=TEAL, linewidth=1)
         if limit := THRESHOLDS.get(name):
             dry = table["mean"] < limit

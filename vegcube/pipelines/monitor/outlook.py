@@ -7,7 +7,7 @@ import xarray as xr
 from vegcube.cube.errors import InputError
 from vegcube.cube.grid import grid_of
 from vegcube.pipelines.runner import Output
-from vegcube.pipelines.zones import by_zone
+from vegcube.pipelines.zones import by_zone, zone_means
 
 _MAPS = ["forecast", "lower", "upper"]
 
@@ -40,5 +40,4 @@ def forecast_by_zone(recipe: Any, template: xr.Dataset, mask: Any, after: Any) -
     maps = maps.isel(time=maps.indexes["time"] > after)
     if not maps.sizes["time"]:
         return None
-    found = by_zone(dict(maps.data_vars), recipe.zones.read.on(grid_of(maps)), mask)
-    return xr.Dataset({name: statistics["mean"] for name, statistics in found.items()})
+    return zone_means(by_zone(dict(maps.data_vars), recipe.zones.read.on(grid_of(maps)), mask))

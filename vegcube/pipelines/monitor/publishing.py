@@ -4,35 +4,25 @@ import functools
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from vegcube.cube.condition import FAVOURABLE_ABOVE, STRESSED_BELOW, vci_class
-from vegcube.cube.errors import InputError
 from vegcube.cube.periods import Period
 from vegcube.pipelines.monitor import bulletin, figures, findings, further, tables
 from vegcube.pipelines.monitor.districts import Districts
 from vegcube.pipelines.report import words
-from vegcube.pipelines.report.figures import Mapper, typical_place
+from vegcube.pipelines.report.maps import Mapper, trend_maps, typical_place
 from vegcube.pipelines.report.page import Report, Section
 from vegcube.pipelines.stages import CUBE, RESULT, Run
+from vegcube.pipelines.steps import TREND_STATISTICS, nothing_seen
 
 _SOUND_REFERENCE_YEARS = 10
-_TESTS = {
-    "auto": "Mann-Kendall test within seasons, allowing for correlation within and between years",
-    "original": "textbook Mann-Kendall test, which finds too many trends in sub-annual series",
-    "seasonal": "seasonal Mann-Kendall test, with seasons taken as independent",
-    "hamed-rao": "Mann-Kendall test with Hamed and Rao's correction",
-}
 
 
 def publish(run: Run, totals: xr.Dataset) -> Report:
     """Write the tables and maps, and put the report together."""
     if not totals.area:
-        raise InputError(
-            "The source has no usable value in the area: all of it is fill, cloud or water. "
-            "Check the aoi, the product and the quality."
-        )
+        raise nothing_seen()
     recipe, source = run.recipe, run.inputs.first
     name = next(iter(run.inputs.template.data_vars))
     index = words.index(name)
@@ -41,17 +31,14 @@ def publish(run: Run, totals: xr.Dataset) -> Report:
     observations = tables.observation_table(totals, source.period)
     trends = tables.trend_table(totals)
     indices = further.index_tables(totals)
-    for title, table in {
-        "condition": condition,
-        "observations": observations,
-        "trend": trends,
-        **indices,
-    }.items():
+    written = {"condition": condition, "observations": observations, "trend": trends}
+    for title, table in (written | indices).items():
         run.table(title, table)
 
-    latest = findings.latest_clear(condition)
+    latest = findings.latest_clear(findings.known_area(condition))
     now = condition.iloc[latest]
-    month = findings.latest_month(indices["spi"]) if "spi" in indices else None
+    rain = indices.get("spi")
+    month = None if rain is None else rain.time[findings.latest_clear(rain.area_km2)]
     maps = run.maps(functools.partial(_maps, month), dates=slice(latest, latest + 1))
     mapper = Mapper(maps.missing.notnull())
     x, y = typical_place(maps.missing)
@@ -73,7 +60,7 @@ def publish(run: Run, totals: xr.Dataset) -> Report:
             f"highest (100) that each pixel has shown{season}. "
             "Grey pixels have no VCI: they were hidden, or vary too little.",
             [figures.condition_map(mapper, maps)],
-            _class_table(now),
+            findings.classes_in_words(now),
         ),
         Section(
             "Area in each class over time",
@@ -85,8 +72,8 @@ def publish(run: Run, totals: xr.Dataset) -> Report:
             f"Trend, {span}",
             f"Sen's slope of smoothed {index}. A marked change is significant at "
             f"{recipe.trend.alpha:g}; a slight one is not, and may well be chance.",
-            [figures.trend_map(mapper, maps, index)],
-            _trend_table(trends, index),
+            [trend_maps(mapper, maps.slope, maps.category, index)],
+            findings.trends_in_words(trends, index),
         ),
         Section(
             f"Observed and smoothed {index}",
@@ -112,9 +99,9 @@ def publish(run: Run, totals: xr.Dataset) -> Report:
     return Report(
         recipe.title or ("Drought bulletin" if recipe.zones else "Vegetation monitor"),
         headline,
-        [*sentences, findings.on_trend(trends, index, span, recipe.trend.alpha)],
+        [*sentences, findings.on_trend(trends, index, span, recipe.trend)],
         sections,
-        _method(recipe, reference, float(totals.area)) | further.method(run, maps, index),
+        findings.method(recipe, reference, float(totals.area)) | further.method(run, maps, index),
         {
             "latest_date": f"{now.time:%Y-%m-%d}",
             "area_km2": float(totals.area),
@@ -125,51 +112,5 @@ def publish(run: Run, totals: xr.Dataset) -> Report:
 
 
 def _maps(spi_month: Any, tile: xr.Dataset) -> xr.Dataset:
-    maps = tile.isel(time=0).drop_vars(["intercept", "s", "z", "tau", "n_obs"])
+    maps = tile.isel(time=0).drop_vars(TREND_STATISTICS)
     return further.latest_maps(maps.assign(vci_class=vci_class(maps.vci)), spi_month)
-
-
-def _class_table(now: Any) -> pd.DataFrame:
-    rows = [
-        (label, words.area(now[f"{name}_km2"]), words.percent(np.nan_to_num(now[f"{name}_share"])))
-        for name, (label, _) in zip(figures.CLASS_NAMES, figures.CLASSES.values(), strict=True)
-    ]
-    return pd.DataFrame(
-        [*rows, ("No VCI", words.area(now.unknown_km2), "")], columns=["Class", "Area", "Share"]
-    )
-
-
-def _trend_table(trends: pd.DataFrame, index: str) -> pd.DataFrame:
-    rows = [
-        (
-            figures.TRENDS[row.category][0],
-            words.area(row.area_km2),
-            words.percent(row.share),
-            f"{10 * row.mean_slope_per_year:+.2g}",
-        )
-        for row in trends[trends.area_km2 > 0].itertuples()
-    ]
-    return pd.DataFrame(rows, columns=["Category", "Area", "Share", f"{index} a decade"])
-
-
-def _method(recipe: Any, reference: dict[str, Any], area: float) -> dict[str, str]:
-    smooth, trend = recipe.smooth, recipe.trend
-    window = f"{smooth.window} dates" if isinstance(smooth.window, int) else smooth.window
-    envelope = ", upper envelope" if smooth.envelope else ""
-    curve = f"Savitzky-Golay of order {smooth.order} over {window}"
-    if smooth.method == "whittaker":
-        fixed = isinstance(smooth.penalty, int | float)
-        curve = "Whittaker, with " + (
-            f"a penalty of {smooth.penalty:g}" if fixed else "each pixel's penalty by V-curve"
-        )
-    steady = "; the latest dates steadied by the usual season" * recipe.steps()["smooth"]["steady"]
-    period = reference.get("reference_period")
-    extremes = f"each {period} period of the year" if period else "all dates"
-    years = f"{reference['reference_first']} to {reference['reference_last']}"
-    months = f", in months {', '.join(map(str, trend.months))}" if trend.months else ""
-    return {
-        "Area": f"{words.area(area)} with at least one usable observation",
-        "Smoothing": f"{curve}{envelope}{steady}",
-        "VCI": f"Extremes of {extremes}, from {years}",
-        "Trend": f"Sen's slope and the {_TESTS[trend.test]}{months}",
-    }

@@ -11,12 +11,8 @@ from vegcube.cube.events import drought_events
 from vegcube.cube.health import DEFICIT_EDGES, DEFICIT_NAMES
 from vegcube.cube.periods import Period
 
-GROWING, DORMANT, UNSEEN, UNKNOWN = STATES = (
-    "growing",
-    "out of season",
-    "not seen lately",
-    "no data",
-)
+GROWING, DORMANT = "growing", "out of season"
+STATES = GROWING, DORMANT, "not seen lately", "no data"
 
 _GREEN_ENOUGH = 0.25  # Of the way from a zone's least green month to its greenest.
 _EVERGREEN = 0.08  # A zone whose months differ by less is always growing.

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from vegcube.catalog.declarations import Table
 from vegcube.catalog.decoding import WEIGHT
 from vegcube.catalog.plan import Plan
 from vegcube.catalog.providers import Provider
 from vegcube.cube.anomalies import anomaly
-from vegcube.cube.condition import vci
 from vegcube.cube.dates import Span
 from vegcube.cube.errors import InputError
 from vegcube.cube.events import drought_events
@@ -21,22 +20,23 @@ from vegcube.cube.periods import Period
 from vegcube.cube.phenology import seasons
 from vegcube.cube.precipitation import spi
 from vegcube.cube.sensors import join_sensors
-from vegcube.cube.smoothing import smooth
-from vegcube.cube.trends import trend
 from vegcube.pipelines.period_means import PeriodMeans
-from vegcube.pipelines.recipe import Location, Options, Recipe, Source, WeatherSource, options_of
+from vegcube.pipelines.recipe import (
+    Location,
+    Options,
+    Source,
+    WeatherSource,
+    options_of,
+    with_bands,
+)
+from vegcube.pipelines.steps import IndexRecipe, Steps
 from vegcube.pipelines.zones import ZonesTable
-
-Steps = dict[str, dict[str, Any]]
 
 AnomalyOptions: Any = options_of(anomaly)
 JoinOptions: Any = options_of(join_sensors)
 SeasonOptions: Any = options_of(seasons)
-SmoothOptions: Any = options_of(smooth)
 SpiOptions: Any = options_of(spi)
 TciOptions: Any = options_of(tci)
-TrendOptions: Any = options_of(trend)
-VciOptions: Any = options_of(vci)
 VhiOptions: Any = options_of(vhi)
 
 _NEEDS = {
@@ -67,8 +67,7 @@ class Forecast(Table):
     output: Location
 
 
-class MonitorRecipe(Recipe):
-    source: Source
+class MonitorRecipe(IndexRecipe):
     later: list[Source] = []  # noqa: RUF012 (pydantic copies it)
     temperature: Source | None = None
     rain: WeatherSource | None = None
@@ -76,9 +75,6 @@ class MonitorRecipe(Recipe):
     mask: Mask | None = None
     forecast: Forecast | None = None
 
-    smooth: SmoothOptions = SmoothOptions()
-    vci: VciOptions = VciOptions()
-    trend: TrendOptions = TrendOptions()
     join_sensors: JoinOptions = JoinOptions()
     tci: TciOptions = TciOptions()
     vhi: VhiOptions = VhiOptions()
@@ -115,13 +111,6 @@ class MonitorRecipe(Recipe):
         later = [{key: table[key] for key in table if key not in own_grid} for table in rest]
         return {**recipe, "source": first, "later": later}
 
-    @field_validator("vci", "tci", "spi", "anomaly")
-    @classmethod
-    def _reference_is_a_span(cls, options: Any) -> Any:
-        if not isinstance(getattr(options, "reference", None), str | None):
-            raise ValueError('in a recipe, the reference is a span such as "2001/2020".')
-        return options
-
     @model_validator(mode="after")
     def _inputs_are_there(self) -> Self:
         asked = {*self.model_fields_set, self.drought_events and self.drought_events.index}
@@ -133,20 +122,16 @@ class MonitorRecipe(Recipe):
 
     def plans(self) -> dict[str, Any]:
         table = self.around_zones(self.source)
-        source = table.plan(index=None if table.bands else "ndvi")
-        if source.period is None:
-            raise InputError(
-                "The source is one map with no date; the monitor needs a series of them."
-            )
+        source = table.plan_series("ndvi")
+        assert source.period
         index, sensors = source.reader.decoder.bands[0], [source]
         for later in self.later:
             shared = {"aoi": table.aoi, "period": table.period, "index": index}
             shared = {key: value for key, value in shared.items() if getattr(later, key) is None}
-            sensors.append(
-                later.model_copy(update=shared).plan(like=source).by_period(source.period)
-            )
-        if self.smooth.method == "whittaker" and self.smooth.weights:
-            sensors = _weighted(sensors)
+            sensors.append(later.but(**shared).plan(like=source).by_period(source.period))
+        judged = all(plan.reader.decoder.rules and plan.reader.decoder.quality for plan in sensors)
+        if judged and self.smooth.method == "whittaker" and self.smooth.weights:
+            sensors = [with_bands(plan, [*plan.reader.decoder.bands, WEIGHT]) for plan in sensors]
         sensors[:-1] = map(_retired, sensors[:-1])
         plans: dict[str, Any] = {f"source{n or ''}": plan for n, plan in enumerate(sensors)}
         if self.temperature:
@@ -156,24 +141,23 @@ class MonitorRecipe(Recipe):
                 raise InputError(f"[temperature] must have a date in every {source.period} period.")
             plans["temperature"] = heat.by_period(source.period)
         if self.rain:
-            rain = self.rain.model_copy(update={"variables": ["precipitation"]})
-            plans["rain"] = PeriodMeans.whole(rain.plan(like=source), Period("month"))
+            rain = self.rain.but(variables=["precipitation"]).plan(like=source)
+            plans["rain"] = PeriodMeans.whole(rain, Period("month"))
         if self.mask:
-            cover = self.mask.model_copy(update={"time": self.mask.time or ".."}).plan(like=source)
+            cover = self.mask.but(time=self.mask.time or "..").plan(like=source)
             plans["mask"] = cover if cover.is_static else _retired(cover)
         return plans
 
     def steps(self) -> Steps:
-        """The keywords of each step that runs."""
-        running = {
-            **dict.fromkeys(("smooth", "vci", "trend"), True),
-            **{step: getattr(self, _NEEDS[step]) for step in ("join_sensors", "tci", "vhi", "spi")},
-            **{step: getattr(self, step) for step in ("anomaly", "drought_events", "seasons")},
-        }
-        steps = {step: getattr(self, step).given() for step, runs in running.items() if runs}
-        steps["smooth"].setdefault(
-            "steady", bool(self.zones)
-        )  # A bulletin is about the latest dates.
+        running = [
+            step for step in ("join_sensors", "tci", "vhi", "spi") if getattr(self, _NEEDS[step])
+        ]
+        running += [
+            step for step in ("anomaly", "drought_events", "seasons") if getattr(self, step)
+        ]
+        steps = super().steps() | {step: getattr(self, step).given() for step in running}
+        # A bulletin is about the latest dates.
+        steps["smooth"].setdefault("steady", bool(self.zones))
         for step in {"tci", "anomaly"} & set(steps) if self.vci.reference else ():
             steps[step].setdefault("reference", self.vci.reference)
         if self.vci3m or self.zones or self.drought_events:
@@ -185,19 +169,7 @@ class MonitorRecipe(Recipe):
         if not self.zones or source.aoi is not None or str(source.stac) not in Provider.built_in():
             return source
         box = self.zones.read.shapes.to_crs(4326).total_bounds + _MARGIN * np.array([-1, -1, 1, 1])
-        return source.model_copy(update={"aoi": box.clip([-180, -90] * 2, [180, 90] * 2).tolist()})
-
-
-def _weighted(sensors: list[Plan]) -> list[Plan]:
-    """Read the quality weight too, if every sensor has a layer to take it from."""
-
-    def weighted(plan: Plan) -> Plan:
-        decoder = plan.reader.decoder
-        decoder = dataclasses.replace(decoder, bands=tuple(dict.fromkeys([*decoder.bands, WEIGHT])))
-        return dataclasses.replace(plan, reader=dataclasses.replace(plan.reader, decoder=decoder))
-
-    judged = all(plan.reader.decoder.rules and plan.reader.decoder.quality for plan in sensors)
-    return list(map(weighted, sensors)) if judged else sensors
+        return source.but(aoi=box.clip([-180, -90] * 2, [180, 90] * 2).tolist())
 
 
 def _retired(plan: Plan) -> Plan:

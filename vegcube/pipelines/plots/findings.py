@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from vegcube.cube.metres import is_local
 from vegcube.models.spatial.choice import BestModel
 from vegcube.models.spatial.comparison import RANDOM, SPATIAL
-from vegcube.pipelines.plots.analysis import KRIGING, MEAN, Sample
 from vegcube.pipelines.plots.figures import SIGNIFICANT
-from vegcube.pipelines.plots.settings import PlotsRecipe
+from vegcube.pipelines.plots.recipe import PlotsRecipe
+from vegcube.pipelines.plots.study import KRIGING, MEAN, Sample
 from vegcube.pipelines.plots.survey import ZONE, lacking
 from vegcube.pipelines.plots.tables import FITTED
 from vegcube.pipelines.report import words
@@ -61,9 +62,8 @@ def on_map(compartments: pd.DataFrame, recipe: PlotsRecipe) -> list[str]:
     )
     total = ""
     if "total" in compartments:
-        amount = recipe.plots.units.split("/")[0]
-        total = f", or {words.number(compartments.total.sum())} {amount}".rstrip()
-        total += f" in all, taking the values as per {recipe.plots.per}"
+        amount = f"{words.number(compartments.total.sum())} {recipe.plots.total_units}"
+        total = f", or {amount.rstrip()} in all"
     return [
         f"Over {words.number(area.sum())} ha the map averages "
         f"{f'{words.number(mean)} {recipe.plots.units}'.strip()}{total}. "
@@ -120,3 +120,73 @@ def notes(
             "no cell lies inside. Totals cover only the mapped part."
         )
     return found
+
+
+def scores_in_words(scores: pd.DataFrame, ranking: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame({"Model": ranking})
+    for split in SPATIAL, RANDOM:
+        rows = scores[scores.split == split].set_index("model").loc[ranking]
+        for key, title in {"r2": "R²", "rmse": "RMSE", "mae": "MAE"}.items():
+            fitting = int(np.clip(2 - np.log10(scores[key].max() + 1e-9) // 1, 0, 9))
+            digits = 2 if key == "r2" else fitting
+            pairs = zip(rows[key], rows[f"{key}_sd"], strict=True)
+            table[f"{title}, {split}"] = [
+                f"{value:,.{digits}f}" + f"\xa0±{spread:,.{digits}f}" * (spread == spread)
+                for value, spread in pairs
+            ]
+    return table
+
+
+def compartments_in_words(compartments: pd.DataFrame) -> pd.DataFrame:
+    return words.table(
+        compartments,
+        compartment=("Name", str),
+        area_ha=("Hectares", words.number),
+        plots=("Plots", str),
+        plot_mean=("Plots' mean", words.number),
+        mean=("Map's mean", words.number),
+        total=("Total", words.number),
+        applicable_share=("Applicable", words.percent),
+    )
+
+
+def method(recipe: PlotsRecipe, sample: Sample, choice: BestModel) -> dict[str, str]:
+    options, comparison = recipe.model, choice.comparison_
+    steps = (
+        "Stepwise regression (p under 0.05 to enter, over 0.1 to leave), then " * options.stepwise
+    )
+    facts = {
+        "Mappable predictors": ", ".join(sample.mappable) or "None",
+        "Only at plots": ", ".join(sample.at_plots) or "None",
+        "Screening": f"{steps}VIF at most {options.vif:g}",
+        "Validation": f"{len(comparison.folds)} folds of {comparison.blocks.max() + 1} blocks, "
+        f"each {comparison.block_size:,.0f} m square; {options.repeats} random 80/20 splits",
+        "Moran's I": f"Among each plot's {recipe.residuals.neighbours} nearest neighbours",
+    }
+    if recipe.rasters():
+        facts["Sampling"] = (
+            f"Means over discs of {recipe.plots.plot_radius:g} m, at plots and cells alike"
+        )
+    if is_local(recipe.survey.crs):
+        facts["Coordinates"] = "No CRS is known; x and y are taken as metres"
+    if gwr := choice.models_.get("GWR"):
+        model = gwr.model_
+        facts["GWR"] = (
+            f"{model.kernel.capitalize()} kernel of {model.bandwidth_:,.0f} "
+            f"{'neighbours' if model.adaptive else 'm'}; AICc {model.aicc_:,.1f}"
+        )
+    if mixed := choice.models_.get("MixedModel"):
+        model = mixed.model_
+        groups = "compartments" if sample.groups == ZONE else sample.groups
+        facts["Mixed model"] = "".join(
+            f"SD {words.number(one)} among {groups}; " for one in model.group_sd_
+        ) + (
+            f"residuals with SD {words.number(model.residual_sd_)}, range {model.range_:,.0f} m "
+            f"and nugget {model.nugget_:.2f}"
+        )
+    fit = choice.models_[KRIGING].model_.variogram_
+    facts["Kriging"] = (
+        f"Ordinary; {fit.shape} variogram with nugget {words.number(fit.nugget)}, partial sill "
+        f"{words.number(fit.partial_sill)} and range {fit.range:,.0f} m"
+    )
+    return facts

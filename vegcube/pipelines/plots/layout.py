@@ -17,9 +17,9 @@ from vegcube.cube.grid import LONGITUDE_LATITUDE
 from vegcube.cube.metres import moved, pixel_sides
 from vegcube.models.spatial.moran import round_number
 from vegcube.pipelines.plots.layers import Layers, PolygonLayers, RasterLayers
-from vegcube.pipelines.plots.settings import PlotsRecipe
+from vegcube.pipelines.plots.recipe import PlotsRecipe
 from vegcube.pipelines.plots.survey import Polygons, Survey
-from vegcube.pipelines.recipe import Source
+from vegcube.pipelines.recipe import Source, in_table
 
 VISIBLE_INDICES = ["vdvi", "exg", "rgri", "exgr", "veg", "cive", "ngrdi"]
 MOST_CELLS = 10**9
@@ -71,14 +71,10 @@ def _plan(role: str, source: Source, reach: Geometry) -> Plan:
         changes["aoi"] = Area.of(reach)
     if role == "source" and not (source.index or source.bands):
         changes["bands"] = VISIBLE_INDICES
-    if role == "terrain":
-        changes["resampling"] = (
-            source.resampling or "bilinear"
-        )  # Small whole numbers are no classes.
-    try:
-        plan = source.model_copy(update=changes).plan()
-    except InputError as error:
-        raise InputError(f"[{role}] {error}") from None
+    if role == "terrain":  # Small whole numbers are no classes here.
+        changes["resampling"] = source.resampling or "bilinear"
+    with in_table(role):
+        plan = source.but(**changes).plan()
     if role == "terrain" and len(plan.template) > 1:
         raise InputError(f"[terrain] has {list(plan.template)}; name the elevation in bands.")
     if flags := [name for name, layer in plan.template.items() if layer.dtype.kind != "f"]:

@@ -1,7 +1,6 @@
 """The tables that a recipe names, read and checked: plots, stands and compartments."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +17,8 @@ from vegcube.cube.errors import InputError
 from vegcube.cube.metres import is_local, metric_crs, moved
 from vegcube.cube.zones import Zones
 from vegcube.models.spatial.comparison import FEWEST_PLOTS
-from vegcube.pipelines.plots.settings import Columns, PlotsRecipe
+from vegcube.pipelines.plots.recipe import Columns, PlotsRecipe
+from vegcube.pipelines.recipe import in_table
 
 MOST_PLOTS = 50_000
 ZONE = "zone"
@@ -101,7 +101,7 @@ class Survey:
     @classmethod
     def of(cls, recipe: PlotsRecipe) -> "Survey":
         given = recipe.plots
-        with _reading("plots"):
+        with in_table("plots"):
             options = {key: getattr(given, key) for key in ("sheet", "decimal", "encoding")}
             plots = locate(read_table(given.path, **options), given.x, given.y, given.crs)
             plots.index += 1
@@ -127,10 +127,10 @@ class Survey:
 
         stands = zones = None
         if recipe.stands:
-            with _reading("stands"):
+            with in_table("stands"):
                 stands = _stands(_polygons(recipe.stands.path, crs), recipe.stands)
         if recipe.zones:
-            with _reading("zones"):
+            with in_table("zones"):
                 zones = _zones(_polygons(recipe.zones.path, crs), recipe.zones.by)
         name = str(target.name)
         return cls(
@@ -154,14 +154,6 @@ def complete(table: pd.DataFrame) -> tuple[NDArray[np.bool_], dict[str, int]]:
 
 def lacking(dropped: dict[str, int]) -> str:
     return ", ".join(f"{count:,} without {name}" for name, count in dropped.items())
-
-
-@contextmanager
-def _reading(role: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"[{role}] {error}") from None
 
 
 def _polygons(path: Any, crs: pyproj.CRS) -> geopandas.GeoDataFrame:

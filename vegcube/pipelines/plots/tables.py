@@ -13,13 +13,11 @@ from vegcube.cube.zonal_statistics import zonal
 from vegcube.models.selection import variance_inflation
 from vegcube.models.spatial.choice import BestModel
 from vegcube.models.spatial.moran import correlogram, morans_i
-from vegcube.pipelines.plots.analysis import KRIGING, Sample
-from vegcube.pipelines.plots.settings import PlotsRecipe
+from vegcube.pipelines.plots.recipe import HECTARE, PlotsRecipe
+from vegcube.pipelines.plots.study import KRIGING, Sample
 from vegcube.pipelines.plots.survey import ZONE, Polygons
 
 FITTED, HELD_OUT = "fitted", "held out"
-
-_HECTARE = 1e4
 
 
 def residuals(choice: BestModel, sample: Sample) -> dict[tuple[str, str], np.ndarray]:
@@ -114,9 +112,7 @@ def compartment_table(recipe: PlotsRecipe, sample: Sample, maps: xr.Dataset) -> 
     table.insert(2, "plots", observed.size().reindex(table.index, fill_value=0))
     table.insert(3, "plot_mean", observed.mean())
     # With plots alone, the map is only a box about them, whose total would mean nothing.
-    if recipe.plots.per != "none" and (zones or recipe.stands or recipe.rasters()):
-        radius = recipe.plots.plot_radius or 0
-        unit = np.pi * radius**2 / _HECTARE if recipe.plots.per == "plot" else 1
+    if (unit := recipe.plots.hectares) and (zones or recipe.stands or recipe.rasters()):
         table.insert(5, "total", table["mean"] * table.area_ha * table.mapped_share / unit)
     return table
 
@@ -142,7 +138,7 @@ def _by_zone(maps: xr.Dataset, zones: Polygons) -> pd.DataFrame:
 def _whole(maps: xr.Dataset) -> pd.DataFrame:
     cells, cell_area = maps.prediction.count(), abs(grid_of(maps).affine.determinant)
     row = {
-        "area_ha": cells * cell_area / _HECTARE,
+        "area_ha": cells * cell_area / HECTARE,
         "mean": maps.prediction.sum(dtype=float) / cells,
         "mapped_share": 1.0,
         "applicable_share": maps.applicable.sum(dtype=float) / cells,

@@ -1,6 +1,8 @@
 """Numbers and dates as a report says them."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 
@@ -23,6 +25,11 @@ def count(number: int, noun: str) -> str:
     ('1 period', '1,200 rows')
     """
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def capital(name: object) -> str:
+    """A name as it starts a sentence or a row, with any capitals of its own kept."""
+    return str(name)[:1].upper() + str(name)[1:]
 
 
 def index(name: object) -> str:
@@ -70,3 +77,17 @@ def ordinal(rank: int) -> str:
         "th" if rank % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(rank % 10, "th")
     )
     return f"{rank}{suffix} "
+
+
+def table(rows: pd.DataFrame, **columns: tuple[str, str | Callable[[Any], str]]) -> pd.DataFrame:
+    """Those of these columns that the rows have, each with a title and a format. Gaps are blank.
+
+    >>> table(pd.DataFrame({"r2": [0.512, None]}), r2=("R²", "{:.2f}")).to_dict("list")
+    {'R²': ['0.51', '']}
+    """
+    shown = {}
+    for key, (title, form) in columns.items():
+        if key in rows:
+            word = form.format if isinstance(form, str) else form
+            shown[title] = ["" if pd.isna(cell) else word(cell) for cell in rows[key]]
+    return pd.DataFrame(shown)

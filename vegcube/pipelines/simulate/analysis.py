@@ -22,6 +22,7 @@ from vegcube.models.simulator.skill import (
     skill_terms,
 )
 from vegcube.pipelines.simulate.study import Study
+from vegcube.pipelines.steps import TREND_STATISTICS
 
 TARGETS = "ndvi", "vci"
 PIXELS = "training area", "unseen pixels"
@@ -74,15 +75,11 @@ def analyse(study: Study, tile: xr.Dataset) -> xr.Dataset:
         scenario = adjust_bias(scenario, weather) if study.adjust else scenario
         future = simulate(scenario, study.keep).assign_attrs(simulated.attrs)
         # Scaled by itself, a scenario could never be more stressed than usual.
-        usual = simulated[
-            Span.parse(study.steps["vci"]["reference"]).contains(result.indexes["time"])
-        ]
+        usual = simulated[study.reference.contains(result.indexes["time"])]
         condition = vci(future, **dict[str, Any](study.steps["vci"], reference=usual))
         horizon = study.horizon(future.indexes["time"], weather.indexes["time"])
         last = future.indexes["time"][horizon]
-        days = Span.parse(f"{last[0].year:04}/{last[-1].year:04}").contains(
-            scenario.indexes["time"]
-        )
+        days = scenario.time.dt.year.isin(range(last[0].year, last[-1].year + 1)).values
         change = (future[horizon] - day_of_year_mean(usual, last)).mean("time")
         stress = (condition[horizon] < STRESSED_BELOW).where(condition[horizon].notnull())
         outlook = _trends(study, future, "scenario_").assign(
@@ -102,9 +99,7 @@ def _map(values: xr.DataArray, title: str) -> xr.DataArray:
 
 
 def _trends(study: Study, series: xr.DataArray, prefix: str) -> xr.Dataset:
-    trends = trend(series, **study.steps["trend"]).drop_vars(
-        ["intercept", "s", "z", "tau", "n_obs"]
-    )
+    trends = trend(series, **study.steps["trend"]).drop_vars(TREND_STATISTICS)
     return trends.rename({name: f"{prefix}{name}" for name in trends})
 
 

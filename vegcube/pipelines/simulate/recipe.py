@@ -10,8 +10,8 @@ from vegcube.catalog.area import Area
 from vegcube.catalog.declarations import Table
 from vegcube.cube.errors import InputError
 from vegcube.models.simulator.estimator import NdviSimulator
-from vegcube.pipelines.monitor.recipe import SmoothOptions, TrendOptions, VciOptions
-from vegcube.pipelines.recipe import Recipe, Source, WeatherSource, options_of
+from vegcube.pipelines.recipe import Source, WeatherSource, in_table, options_of
+from vegcube.pipelines.steps import IndexRecipe
 
 PAPER_VARIABLES = "tmin", "tmax", "precipitation", "pressure", "shortwave", "day_length"
 
@@ -32,28 +32,23 @@ class Scenario(WeatherSource):
         return WeatherSource.model_construct(**{name: getattr(self, name) for name in names})
 
 
-class SimulateRecipe(Recipe):
-    source: Source
+class SimulateRecipe(IndexRecipe):
     grid: Literal["source", "weather"] = "source"
     weather: WeatherSource
     cover: Source | None = None
     scenario: Scenario | None = None
     model: ModelOptions = ModelOptions()
     holdout: Holdout = Holdout()
-    smooth: SmoothOptions = SmoothOptions()
-    vci: VciOptions = VciOptions()
-    trend: TrendOptions = TrendOptions()
 
     meanings: ClassVar[Mapping[str, str]] = {"source": "ndvi", "cover": "land_cover"}
 
     def plans(self) -> dict[str, Any]:
-        index = None if self.source.bands else "ndvi"
         if self.grid == "source":
-            source = self.source.plan(index=index)
+            source = self.source.plan_series("ndvi")
             like = _on(source.grid)
         else:
-            like = _on(self._weather_grid(index))
-            source = self.source.plan(like=like, index=index)
+            like = _on(self._weather_grid())
+            source = self.source.plan_series("ndvi", like)
         tables = {"weather": self.weather}
         if self.scenario:
             tables["scenario"] = self.scenario.weather()
@@ -73,15 +68,11 @@ class SimulateRecipe(Recipe):
             plans["cover"] = self.cover.plan_classes(like)
         return plans
 
-    def steps(self) -> dict[str, dict[str, Any]]:
-        """The keywords of each step."""
-        return {step: getattr(self, step).given() for step in ("smooth", "vci", "trend")}
-
-    def _weather_grid(self, index: str | None) -> Any:
+    def _weather_grid(self) -> Any:
         aoi = self.weather.aoi or self.source.aoi
         if aoi is None:
-            aoi = Area.of(self.source.plan(index=index).grid.extent).geometry.bounds
-        if (grid := self.weather.model_copy(update={"aoi": aoi}).plan().grid) is None:
+            aoi = Area.of(self.source.plan_series("ndvi").grid.extent).geometry.bounds
+        if (grid := self.weather.but(aoi=aoi).plan().grid) is None:
             raise InputError("This weather is at sites; use NdviSimulator on them from Python.")
         return grid
 
@@ -94,10 +85,8 @@ def _on(grid: Any) -> Any:
 def _planned(tables: dict[str, WeatherSource], like: Any, variables: Any) -> dict[str, Any]:
     plans = {}
     for role, table in tables.items():
-        try:
-            plans[role] = table.model_copy(update={"variables": variables}).plan(like=like)
-        except InputError as error:
-            raise InputError(f"In [{role}]: {error}") from None
+        with in_table(role):
+            plans[role] = table.but(variables=variables).plan(like=like)
     return plans
 
 

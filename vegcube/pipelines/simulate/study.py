@@ -23,6 +23,7 @@ from vegcube.models.simulator.records import read_weather, span_of, wanted_days
 from vegcube.models.splits import last_years, nested_split
 from vegcube.pipelines.simulate.recipe import PAPER_VARIABLES, SimulateRecipe
 from vegcube.pipelines.stages import CUBE, Run
+from vegcube.pipelines.steps import Steps, nothing_seen
 
 _BLOCKS = 6  # Along the grid's longer side.
 _PROBES = 60  # About so many pixels of each class measure the sensitivity.
@@ -32,7 +33,7 @@ _PROBES = 60  # About so many pixels of each class measure the sensitivity.
 class Study:
     """All that the analysis of a tile needs."""
 
-    steps: dict[str, dict[str, Any]]
+    steps: Steps
     period: Period
     variables: list[str]
     training: Span
@@ -48,8 +49,6 @@ class Study:
     @classmethod
     def of(cls, recipe: SimulateRecipe, cube: xr.Dataset) -> Self:
         """What follows from the dates alone, with objections to them."""
-        if "time" not in cube.ndvi.dims:
-            raise InputError("The source is one map with no date; give a series of NDVI.")
         NdviSimulator(**recipe.model.given()).settings()
         variables = [name for name in map(str, cube) if name in (*PAPER_VARIABLES, "tmean")]
         days = read_weather(_dated(cube, {name: name for name in variables})).indexes["time"]
@@ -87,10 +86,7 @@ class Study:
         names = classes_on(self.weather(cube), cover).where(seen.compute(), "")
         counts = pd.Series(names.values[names.values != ""]).value_counts()
         if counts.empty:
-            raise InputError(
-                f"The source has no usable value in the area over {self.training}. "
-                "Check the aoi, the product and the quality."
-            )
+            raise nothing_seen(f" over {self.training}")
         held = _held_blocks(names, recipe.holdout.share, recipe.model.seed)
         study = dataclasses.replace(self, held=held, probed=(_PROBES / counts).to_dict())
         checkpoints = run.output / PRIVATE / "checkpoints"
@@ -109,7 +105,13 @@ class Study:
     @property
     def settings(self) -> object:
         """What a tile's result depends on, besides the tile and the model."""
-        return self.steps, self.testing, self.adjust, self.keep, self.held.values.tolist()
+        held = self.held.values.tolist()
+        return self.steps, self.testing, self.adjust, self.keep, held, self.probed
+
+    @property
+    def reference(self) -> Span:
+        """The years that scale VCI, and that a scenario is measured against."""
+        return Span.parse(self.steps["vci"]["reference"])
 
     @property
     def classes(self) -> list[str]:

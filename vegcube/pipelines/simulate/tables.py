@@ -21,10 +21,9 @@ def score_table(totals: xr.Dataset) -> pd.DataFrame:
             for field in ("year", "month")
         },
     }
+    order = ["target", "pixels", "group"]
     tables = {
-        name: skill_from_sums(grouped)
-        .reset_coords(drop=True)
-        .to_dataframe(["target", "pixels", "group"])
+        name: skill_from_sums(grouped).reset_coords(drop=True).to_dataframe(order)
         for name, grouped in groupings.items()
     }
     table = pd.concat(tables, names=["by"]).reset_index()

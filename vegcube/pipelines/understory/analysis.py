@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from vegcube.catalog.gedi.shots import Variable
 from vegcube.cube.areas import pixel_areas
+from vegcube.models.mapping import map_attributes
 from vegcube.models.structure.model import StructureModel
 from vegcube.models.structure.understory import CanopyGain, understory_density
 
@@ -49,6 +50,12 @@ class Analysis:
     def level(self) -> float:
         return next(iter(self.models.values())).level
 
+    @property
+    def settings(self) -> object:
+        """What a tile's result depends on, besides the tile and the models."""
+        bins = {name: edges.tolist() for name, edges in self.edges.items()}
+        return self.layers, self.names, self.gain, bins
+
     def __call__(self, rimmed: xr.Dataset) -> xr.Dataset:
         inside = rimmed.attrs.get("inside")
         return self._with_totals(self._maps(rimmed).isel(inside.indexers if inside else {}))
@@ -64,15 +71,14 @@ class Analysis:
         if self.gain:
             growing, dormant = found.values()
             found[UNDERSTORY] = understory_density(growing, dormant, self.gain, level=self.level)
-        return xr.Dataset(
-            {
-                name + f"_{part}" * (part != "prediction"): layer.drop_attrs(
-                    deep=False
-                ).assign_attrs(self._attributes(name)[part])
-                for name, maps in found.items()
-                for part, layer in maps.items()
-            }
-        )
+        layers = {}
+        for name, maps in found.items():
+            for part, layer in maps.items():
+                key = name if part == "prediction" else f"{name}_{part}"
+                layers[key] = layer.drop_attrs(deep=False).assign_attrs(
+                    self._attributes(name)[part]
+                )
+        return xr.Dataset(layers)
 
     def _with_totals(self, maps: xr.Dataset) -> xr.Dataset:
         """Add each map's histogram by area, and other sums that the report needs."""
@@ -92,15 +98,4 @@ class Analysis:
         title, units, _ = self.variable
         season = name.partition("_")[2]
         title = "understory density" if name == UNDERSTORY else title + f", {season}" * bool(season)
-        interval = f"limit of the {self.level:.0%} prediction interval of {title}"
-        return {
-            "prediction": {"long_name": title, "units": units},
-            "lower": {"long_name": f"lower {interval}", "units": units},
-            "upper": {"long_name": f"upper {interval}", "units": units},
-            "dissimilarity": {"long_name": "dissimilarity from the footprints", "units": "1"},
-            "applicable": {
-                "long_name": "area of applicability",
-                "flag_values": [0, 1],
-                "flag_meanings": "outside inside",
-            },
-        }
+        return map_attributes(title, units, self.level)

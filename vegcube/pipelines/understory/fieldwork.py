@@ -23,7 +23,7 @@ from vegcube.models.structure.understory import (
 )
 from vegcube.pipelines.stages import Run
 from vegcube.pipelines.understory.footprints import Footprints, area_of
-from vegcube.pipelines.understory.settings import DORMANT, GROWING
+from vegcube.pipelines.understory.recipe import DORMANT, GROWING
 
 _COLUMNS = {
     GROWING: "tree_pai_growing",
@@ -96,9 +96,8 @@ def in_pavd(plots: pd.DataFrame, lines: dict[str, Line]) -> pd.DataFrame:
         for season, line in lines.items()
         if _COLUMNS[season] in plots
     }
-    if (
-        "understory_pai" in plots
-    ):  # A layer is a difference of two totals, so the intercept cancels.
+    # A layer is a difference of two totals, so the intercept cancels.
+    if "understory_pai" in plots:
         added["understory_observed"] = lines[GROWING].slope * plots.understory_pai
     return plots.assign(**added)
 

@@ -23,7 +23,7 @@ from vegcube.models.structure.features import sample_features, spectral_features
 from vegcube.models.structure.model import FEWEST_FOOTPRINTS
 from vegcube.pipelines.stages import CUBE, Run
 from vegcube.pipelines.understory.analysis import Layers
-from vegcube.pipelines.understory.settings import ALONE
+from vegcube.pipelines.understory.recipe import ALONE
 
 _BLOCKS_ACROSS = 8
 
@@ -67,10 +67,17 @@ def read_footprints(run: Run) -> Footprints:
     spans = {season: recipe.gedi_span(season) for season in recipe.seasons}
     firsts, lasts = zip(*((span.first, span.last) for span in spans.values()), strict=True)
     whole = Span(min(firsts) if all(firsts) else None, max(lasts) if all(lasts) else None)
-    options = gedi.given(without=("files", "stac", "variable"))
     origin = gedi.stac if gedi.files is None else gedi.files
     with run.timed("footprints"), run.noting("[gedi]"):
-        table = read_gedi(origin, aoi=area_of(run), time=whole, **options)
+        try:
+            table = read_gedi(origin, aoi=area_of(run), time=whole, **recipe.gedi_options)
+        except InputError as error:
+            if "pai_z" not in str(error) or "profile" in gedi.model_fields_set:
+                raise
+            raise InputError(
+                "The understory map needs the footprints' pai_z; give files that hold it. Or say "
+                'profile = "pavd_z" under [gedi], which counts the understory one and a half times.'
+            ) from None
     needed = [gedi.variable, *["pai"] * bool(recipe.plots), *["time"] * (len(spans) > 1)]
     if lacking := [name for name in needed if name not in table]:
         raise InputError(f"The footprints have no {lacking[0]}; give files that hold it.")

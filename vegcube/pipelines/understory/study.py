@@ -15,13 +15,7 @@ from vegcube.models.structure.model import StructureModel
 from vegcube.models.structure.understory import Line
 from vegcube.pipelines.stages import Run
 from vegcube.pipelines.understory.analysis import UNDERSTORY, Analysis, Layers
-from vegcube.pipelines.understory.fieldwork import (
-    Canopy,
-    gain_of,
-    in_pavd,
-    lines_of,
-    plots_in_area,
-)
+from vegcube.pipelines.understory.fieldwork import Canopy, gain_of, in_pavd, lines_of, plots_in_area
 from vegcube.pipelines.understory.footprints import (
     Footprints,
     Seen,
@@ -30,7 +24,7 @@ from vegcube.pipelines.understory.footprints import (
     look,
     read_footprints,
 )
-from vegcube.pipelines.understory.settings import DORMANT, GROWING
+from vegcube.pipelines.understory.recipe import DORMANT, GROWING
 
 _BINS = 48
 
@@ -43,7 +37,6 @@ class Study:
     plots: pd.DataFrame | None
     canopy: Canopy | None
     analysis: Analysis
-    fingerprint: str  # Of all that the maps depend on, besides the cube.
 
     @property
     def models(self) -> dict[str, StructureModel]:
@@ -84,10 +77,7 @@ class Study:
                 if plots is not None:
                     plots = plots.assign(understory_mapped=difference - gain.k)
         analysis = Analysis(layers, by_season, names, recipe.variable, mapped_gain, edges)
-        bins = {name: own.tolist() for name, own in edges.items()}
-        # A model's footprints may lie in any tile, and its key holds what they showed.
-        key = fingerprint([key for key, _ in fits], layers, names, mapped_gain, bins)
-        return cls(footprints, size, lines, plots, canopy, analysis, key)
+        return cls(footprints, size, lines, plots, canopy, analysis)
 
 
 def _fit(recipe: Any, season: str, footprints: Footprints, seen: Seen) -> tuple[str, Callable]:

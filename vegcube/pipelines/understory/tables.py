@@ -38,11 +38,7 @@ def filter_table(study: Study) -> pd.DataFrame:
 def footprint_table(study: Study) -> pd.DataFrame:
     """The footprints that were used, in a form that `read_gedi` reads again."""
     held_out = pd.concat(model.held_out_.prediction for model in study.models.values())
-    return _located(study.footprints.table.assign(held_out_prediction=held_out))
-
-
-def plot_table(study: Study) -> pd.DataFrame:
-    return _located(study.plots)
+    return located(study.footprints.table.assign(held_out_prediction=held_out))
 
 
 def plot_pairs(study: Study) -> pd.DataFrame:
@@ -80,7 +76,7 @@ def map_table(study: Study, totals: xr.Dataset) -> pd.DataFrame:
     return shares.rename_axis("map").reset_index()
 
 
-def _located(points: pd.DataFrame) -> pd.DataFrame:
+def located(points: pd.DataFrame) -> pd.DataFrame:
     """As decimals, since a table's floats are cut to six figures, which is a hundred metres."""
     x, y = (
         axis.map("{:.7f}".format).map(Decimal) for axis in (points.geometry.x, points.geometry.y)

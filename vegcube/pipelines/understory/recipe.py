@@ -16,7 +16,15 @@ from vegcube.cube.dates import Span
 from vegcube.cube.errors import InputError, check_choice
 from vegcube.models.structure.features import BANDS
 from vegcube.models.structure.model import StructureModel
-from vegcube.pipelines.recipe import Catalogue, Located, Recipe, Source, options_of
+from vegcube.pipelines.recipe import (
+    Catalogue,
+    Located,
+    Recipe,
+    Source,
+    in_table,
+    options_of,
+    with_bands,
+)
 
 GROWING, DORMANT, ALONE = "growing", "dormant", "source"
 
@@ -125,6 +133,12 @@ class UnderstoryRecipe(Recipe):
         return len(self.seasons) == 2 and self.gedi.variable == "pavd"
 
     @property
+    def gedi_options(self) -> dict[str, Any]:
+        """`read_gedi`'s. GEDI's own profile would count the understory one and a half times."""
+        usual = {"profile": "pai_z"} if self.maps_understory else {}
+        return usual | self.gedi.given(without=("files", "stac", "variable"))
+
+    @property
     def variable(self) -> Variable:
         return VARIABLES[self.gedi.variable]
 
@@ -146,8 +160,9 @@ class UnderstoryRecipe(Recipe):
         for season in self.seasons:
             plans[season] = self._composite(season, next(iter(plans.values()), None))
         if self.mask:
-            own = {"time": Span.parse(self.mask.time), "resampling": self.mask.resampling or "mode"}
-            mask = self.mask.model_copy(update=own)
+            mask = self.mask.but(
+                time=Span.parse(self.mask.time), resampling=self.mask.resampling or "mode"
+            )
             plans["mask"] = _as_one_map(mask, next(iter(plans.values())))
             if len(bands := plans["mask"].reader.decoder.bands) > 1:
                 raise InputError(f"The mask has the bands {', '.join(bands)}; name one as bands.")
@@ -164,27 +179,24 @@ class UnderstoryRecipe(Recipe):
         changes |= {"crs": None, "resolution": None} if like else {}
         if files := self.seasons[season].files:
             changes |= {"files": files, "stac": None}
-        try:
-            plan = _as_one_map(source.model_copy(update=changes), like)
-        except InputError as error:
-            raise InputError(f"In [{season}]: {error}") from None
+        with in_table(season):
+            plan = _as_one_map(source.but(**changes), like)
         if len(self.seasons) > 1 and plan.days.empty and not files:
             raise InputError(
                 f"The imagery has no dates, so both seasons would get the same. Give [{season}] "
                 "its own files, or give [source] its dates."
             )
-        decoder = plan.reader.decoder
-        # Unless bands are named, leave out those that see mostly the atmosphere.
-        if not (source.bands or source.index):
-            if not (bands := tuple(name for name in BANDS if name in decoder.bands)):
-                raise InputError(
-                    f"The imagery has {', '.join(decoder.bands[:12])}, which are not known as "
-                    'bands. Give product = "sentinel-2-l2a" under [source], or list the bands.'
-                )
-            decoder = dataclasses.replace(decoder, bands=bands)
-        return dataclasses.replace(plan, reader=dataclasses.replace(plan.reader, decoder=decoder))
+        if source.bands or source.index:
+            return plan
+        found = plan.reader.decoder.bands  # Some of them see mostly the atmosphere.
+        if not (bands := [name for name in BANDS if name in found]):
+            raise InputError(
+                f"The imagery has {', '.join(found[:12])}, which are not known as bands. "
+                'Give product = "sentinel-2-l2a" under [source], or list the bands.'
+            )
+        return with_bands(plan, bands)
 
 
 def _as_one_map(source: Source, like: Plan | None) -> Plan:
-    plan = source.model_copy(update={"period": "day"}).plan(like=like)
+    plan = source.but(period="day").plan(like=like)
     return dataclasses.replace(plan, merged=True)

@@ -1,4 +1,4 @@
-"""Simulated weather, and vegetation that follows its rain after a known lag."""
+"""The demo's simulated weather, and vegetation that follows its rain after a known lag."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +9,11 @@ import numpy as np
 import rioxarray  # noqa: F401 (for .rio)
 import xarray as xr
 from odc.geo.geobox import GeoBox
-from scipy.ndimage import gaussian_filter
 
 from vegcube.cube.compositing import composite
 from vegcube.cube.dates import DAYS_PER_YEAR, Dates, elapsed
 from vegcube.cube.grid import LONGITUDE_LATITUDE, coordinates, make_grid
+from vegcube.pipelines.landscape import SIMULATED, smooth_noise
 
 LAG_DAYS = 15, 45  # NDVI follows the rain that fell between so many days before.
 DROUGHT_MONTHS = 1, 2, 3  # Of the last year, in the western half.
@@ -21,6 +21,35 @@ DROUGHT_MONTHS = 1, 2, 3  # Of the last year, in the western half.
 # By IGBP class: NDVI without rain, and what plenty of rain adds.
 _GREENNESS = {2: (0.6, 0.2), 9: (0.3, 0.45), 10: (0.15, 0.55)}
 _UNITS = {"tmin": "degC", "tmax": "degC", "precipitation": "mm/day"}
+
+
+def write_demo(folder: Path) -> str:
+    Climate().write(folder / "simulated", last=2050)
+    return f"""\
+job = "simulate"
+output = "."
+title = "Simulated climate"
+note = '''{SIMULATED} NDVI follows the rain of 15 to 45 days before, a drought is
+planted in the west early in 2024, and the scenario warms and dries.'''
+
+[source]
+files = "simulated/ndvi.nc"
+time = "2013/2024"
+
+[weather]
+files = "simulated/weather.nc"
+
+[cover]
+files = "simulated/LC_Type1.tif"
+product = "MCD12Q1"
+
+[scenario]
+files = "simulated/scenario.nc"
+keep = "2025/2050"
+
+[smooth]
+window = 5
+"""
 
 
 @dataclass
@@ -56,7 +85,7 @@ class Climate:
     @cached_property
     def cover(self) -> xr.DataArray:
         """IGBP classes."""
-        field = gaussian_filter(self._random(3).standard_normal(self.shape), self.shape[0] / 8)
+        field = smooth_noise(self._random(3), self.shape, self.shape[0] / 8)
         codes = np.array(list(_GREENNESS), np.uint8)[
             np.digitize(field, np.quantile(field, [0.2, 0.6]))
         ]
@@ -84,12 +113,10 @@ class Climate:
         self.cover.rio.to_raster(folder / "LC_Type1.tif")
 
     def _draw(self, days: Dates, stream: int) -> xr.Dataset:
-        random = self._random(stream)
+        random, shape = self._random(stream), (len(days), *self.shape)
 
         def noise(length: float) -> Any:
-            white = random.standard_normal((len(days), *self.shape), np.float32)
-            field = gaussian_filter(white, (length, 3, 3), mode="wrap", truncate=2)
-            return field / field.std()
+            return smooth_noise(random, shape, (length, 3, 3), "float32", mode="wrap", truncate=2)
 
         season = np.cos(2 * np.pi * (elapsed(days) / DAYS_PER_YEAR - 0.1))[:, None, None]
         wetness = (

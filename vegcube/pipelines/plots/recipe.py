@@ -1,6 +1,8 @@
 """The recipe of the plots job."""
 
 import functools
+import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -11,6 +13,7 @@ from vegcube.catalog.plots import read_plots
 from vegcube.cube.errors import check_choice
 from vegcube.models.spatial.gwr import GWR
 from vegcube.models.spatial.kriging import Kriging
+from vegcube.models.spatial.linear import OLS
 from vegcube.models.spatial.mixed import MixedModel
 from vegcube.models.spatial.networks import DNN, GWDNN
 from vegcube.pipelines.recipe import Located, Recipe, Source, options_of
@@ -18,7 +21,17 @@ from vegcube.pipelines.recipe import Located, Recipe, Source, options_of
 if TYPE_CHECKING:
     from vegcube.pipelines.plots.survey import Survey
 
-MODELS = ("OLS", "MixedModel", "GWR", "DNN", "GWDNN")
+# The models to compare, simplest first, each with the table that holds its options.
+MODELS: dict[str, tuple[Any, str]] = {
+    "OLS": (OLS, ""),
+    "MixedModel": (MixedModel, "mixed"),
+    "GWR": (GWR, "gwr"),
+    "DNN": (DNN, "dnn"),
+    "GWDNN": (GWDNN, "gwdnn"),
+}
+
+HECTARE = 1e4  # Square metres.
+_PER_HECTARE = re.compile(r"\s*((/|\bper)\s*(ha|hectare)|\bha\^?(-1|⁻¹))$", re.IGNORECASE)
 
 ReadOptions: Any = options_of(read_plots)
 MixedOptions: Any = options_of(MixedModel)
@@ -41,7 +54,8 @@ class Columns(Table):
 class Plots(Columns, ReadOptions):
     target: str
     units: str = ""
-    per: Literal["hectare", "plot", "none"] = "hectare"  # What the target is an amount for.
+    # What the target is an amount for. By default a hectare, if the units say so, and else none.
+    per: Literal["hectare", "plot", "none"] | None = None
     plot_radius: PositiveFloat | None = None
     groups: str | None = None
 
@@ -50,6 +64,21 @@ class Plots(Columns, ReadOptions):
         if self.per == "plot" and not self.plot_radius:
             raise ValueError('per = "plot" needs plot_radius, in metres.')
         return self
+
+    @property
+    def hectares(self) -> float | None:
+        """The area that a value is an amount for. A height or an age has none, and so no total."""
+        if self.per == "plot" and self.plot_radius:
+            return math.pi * self.plot_radius**2 / HECTARE
+        return (
+            1
+            if self.per == "hectare" or (not self.per and _PER_HECTARE.search(self.units))
+            else None
+        )
+
+    @property
+    def total_units(self) -> str:
+        return _PER_HECTARE.sub("", self.units).removesuffix("/plot")
 
 
 class Zones(Table):

@@ -1,4 +1,4 @@
-"""A simulated forest with a planted understory, as Sentinel-2, GEDI and a field crew see it."""
+"""The demo's simulated forest and its understory, as Sentinel-2, GEDI and a crew see them."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +14,7 @@ from scipy.ndimage import binary_dilation, gaussian_filter, map_coordinates
 
 from vegcube.catalog.gedi.shots import BEAMS, EPOCH, FULL_POWER, LAYER_METRES
 from vegcube.cube.grid import LONGITUDE_LATITUDE, coordinates, make_grid, project
-from vegcube.pipelines.landscape import write_catalog, write_cog
+from vegcube.pipelines.landscape import SIMULATED, smooth_noise, write_catalog, write_cog
 
 # Reflectance × 10,000 of bare ground, needles and broad leaves, by Sentinel-2's band.
 _SPECTRA = {
@@ -31,6 +31,36 @@ _PASSES = (
     "2021-12-11",
 )  # fmt: skip
 _FILL = -9999
+
+
+def write_demo(folder: Path) -> str:
+    Forest().write(folder / "simulated")
+    return f"""\
+job = "understory"
+output = "."
+title = "Simulated pine forest"
+note = '''{SIMULATED} A summer understory is planted under an even, evergreen
+canopy. No lidar track crosses the burn in the south-east, so the models can't know it.'''
+
+[source]
+stac = "simulated/sentinel2/catalog.json"
+time = "2020/2021"
+
+[growing]
+months = [6, 7, 8]
+
+[dormant]
+months = [12, 1, 2]
+
+[gedi]
+files = "simulated/gedi"
+
+[plots]
+path = "simulated/plots.csv"
+
+[mask]
+files = "simulated/forest"
+"""
 
 
 @dataclass
@@ -117,8 +147,7 @@ class Forest:
         )
 
     def _noise(self, pixels: float) -> NDArray:
-        smooth = gaussian_filter(self.random.standard_normal(self.shape), pixels, mode="wrap")
-        return smooth / smooth.std()
+        return smooth_noise(self.random, self.shape, pixels, mode="wrap")
 
     def _degrees(self, places: NDArray) -> tuple[NDArray, NDArray]:
         x, y = self.grid.affine @ (places[1], places[0])

@@ -11,13 +11,12 @@ import shapely
 import xarray as xr
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
-from scipy.ndimage import gaussian_filter
 
 from vegcube.cube.discs import cell_centres, plot_means
 from vegcube.cube.grid import LONGITUDE_LATITUDE, coordinates, make_grid
 from vegcube.cube.indices import spectral_index
 from vegcube.cube.terrain import terrain
-from vegcube.pipelines.landscape import SIMULATED
+from vegcube.pipelines.landscape import SIMULATED, smooth_noise, voronoi_cells
 
 CRS = "EPSG:32652"
 RADIUS = 13.8  # Metres; 0.06 ha.
@@ -122,8 +121,7 @@ def _grid(pixel: int) -> GeoBox:
 
 
 def _noise(grid: GeoBox, metres: float, random: np.random.Generator) -> NDArray:
-    values = gaussian_filter(random.standard_normal(grid.shape), metres / grid.affine.a, truncate=3)
-    return values / values.std()
+    return smooth_noise(random, grid.shape.yx, metres / grid.affine.a, truncate=3)
 
 
 def _spread(area: Any, count: int, random: np.random.Generator) -> NDArray:
@@ -138,10 +136,8 @@ def _spread(area: Any, count: int, random: np.random.Generator) -> NDArray:
 
 
 def _cells(area: Any, count: int, random: np.random.Generator) -> geopandas.GeoDataFrame:
-    cells = shapely.voronoi_polygons(
-        shapely.multipoints(_spread(area, count, random)), extend_to=area
-    )
-    return geopandas.GeoDataFrame(geometry=shapely.intersection(cells.geoms, area), crs=CRS)
+    cells = voronoi_cells(_spread(area, count, random), area)
+    return geopandas.GeoDataFrame(geometry=cells, crs=CRS)
 
 
 def _write(path: Path, grid: GeoBox, bands: NDArray, **options: str) -> None:
