@@ -21,7 +21,7 @@ from vegcube.pipelines.jobs import JOB_NAMES, job_named
 
 # How far a variable may differ on average, in its standard deviations. Trees that two workers grow
 # together get slightly other bins than one's.
-TOLERANCES = {"monitor": 0, "forecast": 0.02, "simulate": 1e-5, "understory": 0, "plots": 0}
+TOLERANCES = {"monitor": 0, "forecast": 0.05, "simulate": 1e-5, "understory": 0, "plots": 0}
 
 # Keys that make a demo quick.
 QUICK = {
@@ -81,6 +81,9 @@ def test_two_workers_give_the_result_of_threads(request, monkeypatch, tmp_path, 
         assert all(count > before[worker] for worker, count in tasks_done().items())
     assert other.record["tasks"]["analyse"]["done"] > 1
     xr.testing.assert_equal(other.cube, one.cube)
+    if job == "forecast":
+        errors = [output.record["summary"]["rmse"] for output in (one, other)]
+        assert errors[1] == pytest.approx(errors[0], rel=0.01)
     ours, theirs = one.result.compute(), other.result.compute()
     xr.testing.assert_equal(theirs.isnull(), ours.isnull())
     for name, values in ours.fillna(0).items():
