@@ -95,6 +95,12 @@ def test_labels(cube, tmp_path):
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "trend.nc"), result)
 
 
+def test_a_declared_fill_is_a_gap():
+    stored = xr.DataArray(np.int16([10, -3000, 30, 40, -3000, 60]), dims="time")
+    result = vc.trend(stored.assign_attrs(nodata=-3000))
+    assert (result.n_obs, result.slope) == (4, 10)
+
+
 def test_integers_do_not_overflow():
     series = xr.DataArray(np.array([-30_000, -10_000, 10_000, 30_000], np.int16), dims="time")
     assert vc.trend(series).slope == 20_000

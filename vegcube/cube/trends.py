@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from vegcube.cube.along_time import along_time
 from vegcube.cube.dates import is_dated, require_dates, time_axis
 from vegcube.cube.errors import InputError, check_choice
+from vegcube.cube.measurements import without_fill
 from vegcube.cube.periods import Period
 from vegcube.cube.trend_fitting import TrendFit, TrendTest
 from vegcube.cube.trend_layout import Layout, infer_seasons
@@ -71,7 +72,7 @@ def trend(
     _check_alpha(alpha)
     if min_count < 3:
         raise InputError(f"min_count is {min_count}, but a trend test needs at least 3.")
-    series = _only_series(data)
+    series = without_fill(_only_series(data))
     time = time_axis(series)
     seasons = _seasons(time, test, period)
     fit = TrendFit(Layout.of(time, months, seasons), test, alpha, interval, min_count)
