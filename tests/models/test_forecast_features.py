@@ -84,6 +84,20 @@ def test_a_sample_is_even_over_dates_and_the_same_whatever_the_tiles(simulate):
     assert TESTING not in whole.parts
 
 
+@pytest.mark.parametrize("share", [1e-3, 2e-5])
+def test_a_sparse_sample_has_the_features_that_a_whole_one_has(simulate, share):
+    cube = simulate(years=3, shape=(40, 40))
+    _, whole, available = sample(cube)
+    _, sparse, _ = sample(cube, share=share)
+    assert len(sparse.periods) == pytest.approx(share * available, rel=0.1, abs=2)
+
+    def rows(sample):
+        parts = sample.rows.table, sample.rows.labels, sample.periods, sample.parts
+        return {row.tobytes() for row in np.column_stack(parts)}
+
+    assert rows(sparse) <= rows(whole)
+
+
 def test_variables_from_one_read_share_it(simulate):
     reads = []
     cube = simulate(years=2, shape=(20, 20)).chunk(y=16, x=16)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vegcube.cube.kernels.lanes import WIDTH
 from vegcube.cube.periods import Period
 from vegcube.models.kernels.history import fading_mean, latest_value, mean_of_offsets
 
@@ -75,6 +76,9 @@ def neighbourhood(series: Series, *, gridded: bool = True, lags: Sequence[int] =
 def _fading_mean(
     series: Series, step: int, decay: float, lags: ArrayLike, weights: ArrayLike, prior: float
 ) -> Series:
+    if (pixels := series[0].size) < WIDTH:
+        wide = _fading_mean(np.tile(_flat(series), WIDTH), step, decay, lags, weights, prior)
+        return wide[:, :pixels].reshape(series.shape).copy()
     out = np.empty_like(series)
     lags, weights = np.asarray(lags, np.int64), np.asarray(weights, np.float32)
     fading_mean(

@@ -1,5 +1,6 @@
 """Which of a cube's values become training rows: blocks in space, and an even sample."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,13 +13,14 @@ from vegcube.cube.errors import InputError
 from vegcube.cube.grid import Window
 from vegcube.models.boosting.training import Rows
 from vegcube.models.forecast.features import WEIGHT, Design
-from vegcube.models.forecast.tiles import Tile, Tiles, inside, with_rim
+from vegcube.models.forecast.tiles import PATCH, Tile, Tiles, inside, with_rim
 from vegcube.models.splits import autocorrelation_range, nested_split
 
 TRAINING, TESTING, TUNING = range(3)  # The parts that `nested_split` makes.
 
 _TUNING_SHARE = 0.2
 _LEAST_BLOCKS_ACROSS = 6
+_PATCHES_AT_ONCE = 128
 _RANGE_DATES, _RANGE_SIDE = 12, 1024
 # Multiples of these, modulo 1, spread evenly along each axis and all together (Roberts' sequence).
 _STRIDES = 1.2207440846057595 ** -np.arange(1.0, 4.0)
@@ -96,12 +98,11 @@ class Sampler:
     share: float
 
     def pieces(self, tile: Tile) -> Iterator[Sample]:
-        for piece in tile.pieces():
-            series, parts = piece.layers[self.design.target], self.blocks.of(piece.window)
-            usable = can_forecast(series, self.design) & np.isfinite(series)
-            chosen = inside(usable) & (parts != TESTING)
-            if self.share < 1:
-                chosen &= _draws(len(series), piece.window) < self.share * 2**32
+        sparse = self.share * len(tile.numbers) * PATCH**2 < 0.5  # Of the pixels are in a patch.
+        for piece, parts, drawn in (self._patches if sparse else self._squares)(tile):
+            series = piece.layers[self.design.target]
+            usable = inside(can_forecast(series, self.design) & np.isfinite(series))
+            chosen = usable & drawn & (parts != TESTING)
             rows = np.flatnonzero(with_rim(chosen))
             weights = None
             if WEIGHT in piece.layers:
@@ -117,6 +118,28 @@ class Sampler:
         """All the sampled rows in one place."""
         whole = dask.delayed(self._whole)
         return Sample.joined(dask.compute(*map(whole, tiles.each())))
+
+    def _squares(self, tile: Tile) -> Iterator[tuple[Tile, NDArray, NDArray]]:
+        """Pieces of a tile, the part that each pixel belongs to, and which values are drawn."""
+        for piece in tile.pieces():
+            yield piece, self.blocks.of(piece.window), self._drawn(piece)
+
+    def _patches(self, tile: Tile) -> Iterator[tuple[Tile, NDArray, NDArray]]:
+        """The same, with only the neighbourhoods of the values that are drawn, side by side."""
+        drawn = self._drawn(tile)
+        places = np.flatnonzero(drawn) if drawn.any() else np.zeros(1, np.int64)
+        for some in np.array_split(places, -(-len(places) // _PATCHES_AT_ONCE)):
+            dates, rows, columns = np.unravel_index(some, drawn.shape)
+            piece = tile.patches(rows, columns)
+            chosen = np.zeros((len(drawn), *piece.window.shape), bool)
+            chosen[dates, 0, PATCH * np.arange(len(some))] = drawn.flat[some]
+            parts = self.blocks.of(tile.window)[rows, columns].repeat(PATCH)
+            yield piece, parts[: piece.window.width], chosen
+
+    def _drawn(self, tile: Tile) -> NDArray[np.bool_]:
+        if self.share >= 1:
+            return np.ones((), bool)
+        return _draws(len(tile.numbers), tile.window) < math.ceil(self.share * (2**32 - 1))
 
     def _whole(self, tile: Tile) -> Sample:
         return Sample.joined(self.pieces(tile))

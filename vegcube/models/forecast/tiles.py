@@ -20,6 +20,7 @@ from vegcube.cube.periods import Period
 from vegcube.models.forecast.timeline import future, on_periods
 
 RIM = 1  # How far, in pixels, a feature looks.
+PATCH = 2 * RIM + 1
 
 _PIECE_VALUES = 2**19  # Features are made on pieces of about this size, which stay in cache.
 
@@ -41,6 +42,13 @@ class Tile:
             rimmed = Window(top, left, height + 2 * RIM, width + 2 * RIM).slices
             layers = {name: layer[:, *rimmed].copy() for name, layer in self.layers.items()}
             yield Tile(layers, self.numbers, window)
+
+    def patches(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> "Tile":
+        """A tile one pixel high, made of these pixels with their own rims, side by side."""
+        steps = np.arange(PATCH)
+        down, across = steps[:, None] + rows.repeat(PATCH), np.add.outer(columns, steps).ravel()
+        layers = {name: layer[:, down, across].copy() for name, layer in self.layers.items()}
+        return Tile(layers, self.numbers, Window(0, 0, 1, len(across) - 2 * RIM))
 
 
 def inside(layer: NDArray) -> NDArray:

@@ -4,11 +4,13 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from vegcube.cube.kernels.compiling import callee, filled, given, kernel
+from vegcube.cube.kernels.compiling import borrowing_callee, filled, given, kernel
+from vegcube.cube.kernels.lanes import WIDTH, full, load, store, where
 
 Block = NDArray[np.float32]
 
-_STRIP = 128  # A strip's sums for all dates stay in cache.
+_RUNS = 8  # Of lanes in a strip, whose sums for all dates stay in cache.
+_STRIP = _RUNS * WIDTH
 _ZERO, _ONE, _NAN = np.float32(0), np.float32(1), np.float32(np.nan)
 
 
@@ -33,34 +35,46 @@ def fading_mean(
     """The weighted mean of the values `lags` back, and of every `step`th before those.
 
     Each step back multiplies the weight by `decay`. `prior` is the weight of an imagined zero.
+    There must be a run of pixels, at the least.
     """
-    dates = len(series)
-    sums, counts = np.empty((2, dates, _STRIP), np.float32)
-    total, weight = np.empty((2, _STRIP), np.float32)
-    for left in range(0, series.shape[1], _STRIP):
-        for date in range(dates):
-            values, mean = series[date, left : left + _STRIP], out[date, left : left + _STRIP]
-            for pixel in range(len(values)):
-                seen = np.isfinite(values[pixel])
-                sums[date, pixel] = values[pixel] if seen else _ZERO
-                counts[date, pixel] = _ONE if seen else _ZERO
+    dates, pixels = series.shape
+    sums, counts = np.empty((2, dates, _RUNS * WIDTH), np.float32)
+    for left in range(0, pixels, _RUNS * WIDTH):
+        _fading_strip(series, left, step, decay, lags, weights, prior, sums, counts, out)
+
+
+@borrowing_callee
+def _fading_strip(
+    series: Block,
+    left: int,
+    step: int,
+    decay: np.float32,
+    lags: NDArray[np.int64],
+    weights: Block,
+    prior: np.float32,
+    sums: Block,
+    counts: Block,
+    out: Block,
+) -> None:
+    dates, pixels = series.shape
+    runs = min(_RUNS, -((left - pixels) // WIDTH))
+    for date in range(dates):
+        for run in range(runs):
+            start = min(left + run * WIDTH, pixels - WIDTH)  # The last run may overlap another.
+            values, place = load(series[date, start:], 0), date * _RUNS + run
+            seen = abs(values) < np.inf
+            total, weight = where(seen, values, 0), full(_ZERO) + seen
             if date >= step:
-                _add(sums[date], counts[date], sums[date - step], counts[date - step], decay)
-            total[:], weight[:] = _ZERO, prior
-            for term in range(len(lags)):
-                earlier = date - lags[term]
-                if earlier >= 0:
-                    _add(total, weight, sums[earlier], counts[earlier], weights[term])
-            for pixel in range(len(mean)):
-                mean[pixel] = total[pixel] / weight[pixel]
-
-
-@callee
-def _add(sums: Block, counts: Block, more_sums: Block, more_counts: Block, by: np.float32) -> None:
-    for pixel in range(len(sums)):
-        sums[pixel] += by * more_sums[pixel]
-    for pixel in range(len(counts)):
-        counts[pixel] += by * more_counts[pixel]
+                total += decay * load(sums, place - step * _RUNS)
+                weight += decay * load(counts, place - step * _RUNS)
+            store(sums, place, total)
+            store(counts, place, weight)
+            total, weight = full(_ZERO), full(prior)
+            for term, lag in enumerate(lags):
+                if lag <= date:
+                    total += weights[term] * load(sums, place - lag * _RUNS)
+                    weight += weights[term] * load(counts, place - lag * _RUNS)
+            store(out[date, start:], 0, total / weight)
 
 
 @kernel(given("float32", 2), numba.int64, filled("float32", 2), filled("float32", 2))
