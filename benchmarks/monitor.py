@@ -70,20 +70,20 @@ def check(ours, theirs):
 
 
 def memory(folder):
-    """The default job on an area, and on ten times that area."""
-    for repeats in (1, 1), (2, 5):
-        catalog = write_record(folder / f"source{repeats[1]}", 20, (512, 512), repeats, 2)
+    """The default job on an area, and on twelve times that area."""
+    for side in 512, 1792:
+        catalog = write_record(folder / f"source{side}", side)
         seconds, peak = measure(
-            "-m", "vegcube", "run", write_recipe(catalog, folder / f"area{repeats[1]}")
+            "-m", "vegcube", "run", write_recipe(catalog, folder / f"area{side}")
         )
-        size = 460 * 512**2 * np.prod(repeats) * 4e-9
+        size = 460 * side**2 * 4e-9
         print(f"default monitor on {size:.2f} GB: {seconds:.1f} s, peak {peak:.2f} GB")
 
 
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        catalog = write_record(folder / "source", 20, (384, 384))
+        catalog = write_record(folder / "source", 384, patch=384)
         measure("-m", "vegcube", "demo", "--output", folder / "demo")  # Compiles the kernels.
 
         def ours():

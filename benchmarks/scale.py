@@ -11,11 +11,22 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
+from benchmarks.isolation import isolate
 from benchmarks.landscapes import measure, write_recipe, write_record
 from vegcube import Period
 from vegcube.catalog.formats.eos import tile_grid
 
 DATES = 460
+JOBS = {
+    "monitor": "",
+    "forecast": """index = "ndvi"
+[model]
+rows = 2_000_000
+trees = 100
+[holdout]
+years = 1
+compare = []""",
+}
 
 
 def run(catalog, output, *options, more="", job="monitor"):
@@ -29,7 +40,7 @@ def working(record):
 
 
 def workers(folder):
-    catalog = write_record(folder / "source", 20, (256, 256), (4, 4), distinct_years=3)
+    catalog = write_record(folder / "source", 1024)
     one, two = (run(catalog, folder / f"on{count}", "--workers", count) for count in (1, 2))
     print(
         f"1.9 GB: {one[0]:.0f} s on one worker, {two[0]:.0f} s on two ({one[0] / two[0]:.2f}×; "
@@ -38,7 +49,7 @@ def workers(folder):
 
 
 def update(folder):
-    catalog = write_record(folder / "source", 20, (256, 256), (3, 3), distinct_years=3)
+    catalog = write_record(folder / "source", 768)
     first = run(catalog, folder / "out", more='time = "2005/2024-12-17"')[0]
     later, again = (run(catalog, folder / "out")[0] for _ in range(2))
     print(
@@ -95,13 +106,14 @@ def plan(folder):
 def hundred_gigabytes(folder):
     """A patch of 16² pixels repeats, so the stores shrink, but every pixel is still computed."""
     assert shutil.disk_usage(folder).free > 40e9, "this needs 40 GB of free disk"
-    for side in 768, 7424:
-        catalog = write_record(
-            folder / f"source{side}", 20, (16, 16), (side // 16,) * 2, distinct_years=3
-        )
+    jobs = sys.argv[2:] or list(JOBS)
+    for side in (768, 7424) if "monitor" in jobs else (7424,):
+        catalog = write_record(folder / f"source{side}", side, patch=16)
         size = DATES * side**2 * 4e-9
-        for job in sys.argv[2:] or ["monitor"]:
-            seconds, peak, record = run(catalog, folder / f"out{side}", "--workers", 2, job=job)
+        for job in jobs:
+            output = folder / f"{job}{side}"
+            seconds, peak, record = run(catalog, output, "--workers", 2, job=job, more=JOBS[job])
+            shutil.rmtree(output)
             print(
                 f"{job}, {size:.1f} GB: {seconds:.0f} s, {size / seconds * 1e3:.0f} MB/s, "
                 f"peak {peak:.2f} GB, {record['timings']}",
@@ -110,6 +122,7 @@ def hundred_gigabytes(folder):
 
 
 def main():
+    isolate()
     parts = {"workers": workers, "update": update, "plan": plan, "100GB": hundred_gigabytes}
     for name in sys.argv[1:2] or ["workers", "update", "plan"]:
         with tempfile.TemporaryDirectory() as folder:

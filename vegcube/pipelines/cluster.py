@@ -19,6 +19,10 @@ from vegcube.pipelines.kubernetes import operator_client
 
 LIBRARIES = ("vegcube", "numpy", "pandas", "xarray", "dask", "zarr", "numba", "rasterio", "pyproj")
 
+# Dask has glibc give back all freed memory at once, and each tile would then fault it in again.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
+_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
+
 
 class Cluster(Table):
     """A recipe's [cluster]. If it says nothing, the active client or Dask's threads do the work."""
@@ -81,14 +85,15 @@ class Cluster(Table):
     def _start(self) -> Any:
         from distributed import LocalCluster
 
-        # Whoever can reach a scheduler can run code on its workers.
-        return LocalCluster(
-            n_workers=self.workers,
-            threads_per_worker=self.threads,
-            memory_limit=int(self.memory) if self.memory else "auto",
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-        )
+        with dask.config.set({f"{_ENVIRONMENT}.{key}": size for key, size in _KEEP_MEMORY.items()}):
+            # Whoever can reach a scheduler can run code on its workers.
+            return LocalCluster(
+                n_workers=self.workers,
+                threads_per_worker=self.threads,
+                memory_limit=int(self.memory) if self.memory else "auto",
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+            )
 
 
 @contextmanager
