@@ -100,7 +100,7 @@ class Mapper:
         columns = 1 if self._aspect < _WIDE and count < 3 else min(count, 3)
         tallest = 4.4 if count == columns else 3.2
         height = np.clip((WIDTH / columns - 0.6) * self._aspect, 0.8, tallest)
-        return panels(description, count, height + 1.1, columns, sharey=True)
+        return panels(description, count, height + 1.25, columns, sharey=True)
 
     def values(
         self,
@@ -217,9 +217,8 @@ def trust_maps(
     """The width from `lower` to `upper`, and what is `applicable`, with the training points."""
     figure, (left, right) = mapper.figure("The interval's width, and the area of applicability")
     width, label = maps.upper - maps.lower, f"Width of the {level:.0%} interval"
-    mapper.values(
-        left, width, f"{label} ({units})" if units else label, "Purples", *usual_range(width)
-    )
+    label = f"{label} ({units})" if units else label
+    mapper.values(left, width, label, "Purples", 0, usual_range(width)[1])
     mapper.classes(right, maps.applicable, {0: ("Guessing", BROWN), 1: ("Applicable", MINT)})
     mapper.dots(right, thinned_points(points), 2, linewidths=0, alpha=0.7)
     return figure

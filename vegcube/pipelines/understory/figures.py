@@ -58,7 +58,7 @@ def canopy(footprints: Footprints, lines: Mapping[str, Line], gains: NDArray, k:
         shots = footprints.of(season)
         scatter(axes, shots.pai, shots.pavd, colour)
         ends = np.array([0, shots.pai.max()])
-        label = f"{season}: {line.slope:.3f} PAI {line.intercept:+.3f}, R² {line.r2:.2f}"
+        label = f"{season}: {line.slope:.3f} PAI {line.intercept:+z.3f}, R² {line.r2:.2f}"
         axes.plot(ends, line(ends), color=colour, linewidth=1, label=label)
     axes.legend(frameon=False, fontsize=8.5)
     for axes in others:
