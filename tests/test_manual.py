@@ -19,12 +19,12 @@ import vegcube as vc
 from tests.catalog.simulated import scene
 from vegcube.catalog.providers import Provider
 from vegcube.pipelines.cli import app
-from vegcube.pipelines.climate import Climate
 from vegcube.pipelines.jobs import JOB_NAMES, example_recipe
 from vegcube.pipelines.landscape import Landscape, write_catalog
-from vegcube.pipelines.plots.forest import write_demo
+from vegcube.pipelines.plots.demo import write_demo
 from vegcube.pipelines.recipe import read_recipe
-from vegcube.pipelines.understory.forest import Forest
+from vegcube.pipelines.simulate.demo import Climate
+from vegcube.pipelines.understory.demo import Forest
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}

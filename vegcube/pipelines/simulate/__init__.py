@@ -17,11 +17,11 @@ from vegcube.pipelines.steps import bytes_per_pixel
 
 
 def check(recipe: SimulateRecipe, template: xr.Dataset) -> int:
+    load_keras()  # If it is missing, say so before a cluster or a download starts.
     return bytes_per_pixel(functools.partial(analyse, Study.of(recipe, template)), template)
 
 
 def perform(run: Run) -> Report:
-    load_keras()  # If it is missing, say so before the download.
     run.ingest()
     study = Study.of(run.recipe, run.inputs.template).fitted(run)
     totals = analyse_with_models(run, functools.partial(analyse, study), study.settings)
