@@ -116,6 +116,23 @@ def test_evi_of_unscaled_numbers_is_refused(tmp_path):
         vc.open_files(path, layers=["blue", "red", "nir"], bands=["evi"])
 
 
+def test_unscaled_numbers_are_refused_anywhere_in_a_series(tmp_path):
+    write(tmp_path / "ndvi_2020-01-01.tif", np.int16([[5000]]))
+    for day in DATES:
+        write(tmp_path / f"ndvi_{day}.tif", HALF)
+    with pytest.raises(vc.InputError, match=r"2020-01-01\.tif is around 5000"):
+        vc.open_files(tmp_path)
+
+
+def test_a_failed_download_can_be_skipped(tmp_path):
+    (tmp_path / f"ndvi_{DATES[0]}.tif").touch()
+    with pytest.raises(vc.ReadError, match="No file can be read"):
+        vc.open_files(tmp_path, on_error="skip")
+    write(tmp_path / f"ndvi_{DATES[1]}.tif", HALF)
+    with pytest.warns(vc.DataWarning, match=DATES[0]):
+        assert days(vc.open_files(tmp_path, on_error="skip")) == DATES[1:]
+
+
 def test_files_that_differ_only_in_scale_or_in_a_side_file(tmp_path):
     for day, scale in zip(DATES, (0.01, 0.001), strict=True):
         path = write(tmp_path / f"ndvi_{day}.tif", np.int16([[50, 7]]), compress="deflate")

@@ -5,7 +5,7 @@ import xarray as xr
 
 from vegcube import InputError, Period
 
-NAMES = ["day", "week", "8-day", "dekad", "16-day", "month", "year"]
+NAMES = ["day", "week", "8-day", "dekad", "half-month", "16-day", "month", "year"]
 
 
 @pytest.mark.parametrize("name", NAMES)

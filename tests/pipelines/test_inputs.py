@@ -4,9 +4,12 @@ import pytest
 import xarray as xr
 
 import vegcube as vc
+from tests.catalog.simulated import write
 from tests.catalog.simulated_weather import daily
+from vegcube.catalog.lazy import lazy_cube
 from vegcube.pipelines.freshness import freshness
 from vegcube.pipelines.inputs import Inputs
+from vegcube.pipelines.recipe import Source
 
 
 @pytest.mark.parametrize(
@@ -30,3 +33,20 @@ def test_max_age_is_refused_where_it_could_never_trip(tmp_path):
     plots = {"path": str(tmp_path / "plots.csv"), "target": "height"}
     with pytest.raises(vc.InputError, match="remove max_age"):
         vc.run({"job": "plots", "output": str(tmp_path / "out"), "plots": plots, "max_age": 40})
+
+
+@pytest.mark.parametrize(
+    ("dates", "period"),
+    [
+        (pd.date_range("2020", periods=48, freq="SMS-16"), "half-month"),
+        (pd.date_range("2020", periods=20, freq="16D"), "16-day"),
+        (pd.date_range("2020", periods=20, freq="5D"), "day"),
+    ],
+)
+def test_no_two_dates_of_files_are_merged_unasked(tmp_path, dates, period):
+    values = np.linspace(0, 1, len(dates), dtype="float32")
+    path = write(tmp_path / "ndvi.tif", values[:, None, None])
+    plan = Source(files=path, dates=list(dates)).plan()
+    assert str(plan.period) == period
+    found = lazy_cube(plan, together=True).ndvi.squeeze().to_series().dropna()
+    assert found.to_dict() == dict(zip(dates, values, strict=True))

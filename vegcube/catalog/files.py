@@ -19,7 +19,7 @@ from vegcube.catalog.network import in_parallel, is_remote, redact
 from vegcube.catalog.products import Product, product_named_in, words
 from vegcube.catalog.providers import Provider
 from vegcube.catalog.scenes import Layer, Raster
-from vegcube.cube.errors import InputError
+from vegcube.cube.errors import InputError, ReadError
 from vegcube.cube.storage import PRIVATE
 
 _KINDS = "GeoTIFF, JPEG 2000, NetCDF, HDF or Zarr"
@@ -72,14 +72,29 @@ def product_of_files(names: Iterable[str]) -> Product | None:
     return Product.of(named.pop()) if named else None
 
 
-def maps_in(files: dict[str, str], product: Product | None) -> list[Map]:
-    """Read the headers of those files that may be the product's."""
+def maps_in(
+    files: dict[str, str], product: Product | None, skip_errors: bool
+) -> tuple[list[Map], list[str]]:
+    """Read the headers of those files that may be the product's, and say why any are skipped."""
+
+    def read(href: str) -> list[Map]:
+        try:
+            return _maps_of(href, files[href])
+        except ReadError as error:
+            if not skip_errors:
+                raise
+            unread.append(str(error))
+            return []
+
+    unread: list[str] = []
     own = [href for href, name in files.items() if not product or _may_hold(name, product)]
     if product and not own:
         named = ", ".join(sorted(product_named_in(files.values()))) or "another level"
         raise InputError(f"The files are {named}, not {product.name}; change the product.")
     each = in_parallel if is_remote(own[0]) else map
-    return [one for maps in each(lambda href: _maps_of(href, files[href]), own) for one in maps]
+    if not (found := [one for maps in each(read, own) for one in maps]):
+        raise ReadError(f"No file can be read. The first: {min(unread)}")
+    return found, sorted(unread)
 
 
 def _local_files(path: Path, suffixes: set[str], kinds: str) -> dict[str, str]:

@@ -112,6 +112,15 @@ class Plan:
                 total += count * np.dtype(dtype or "int16").itemsize * np.ptp(places, axis=0).prod()
         return int(total)
 
+    @property
+    def usual_period(self) -> Period:
+        """The product's calendar, or else the dates' own if it keeps them all apart, or days."""
+        product = self.reader.decoder.product
+        if declared := product.calendar or product.aggregate:
+            return Period.of(declared)
+        period = Period.infer(self.days)
+        return period if period.start(self.days).is_unique else Period("day")
+
     def by_period(self, period: Period) -> "Plan":
         """The same cube on a calendar. Overlapping composites are kept if they start on it."""
         product, scenes = self.reader.decoder.product, self.scenes

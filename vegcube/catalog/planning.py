@@ -141,16 +141,17 @@ def plan_files(
     layers: Sequence[str] | None = None,
     baseline: str | None = None,
 ) -> Plan:
-    """Plan a cube from files, reading only their headers."""
+    """Plan a cube from files' headers, and from a sample of any that declare no scale."""
     files = find_files(paths)
     declared = product_of_files(files.values()) if product is None else Product.of(product)
-    maps = maps_in(files, declared)
+    maps, unread = maps_in(files, declared, request.on_error == "skip")
     declared = declared or product_of_files({map.label for map in maps})
     scenes = scenes_of_maps(
         maps, declared, bands=request.bands, layers=layers, dates=dates, baseline=baseline
     )
     declared = declared or without_index_fills(as_described(scenes, request.resampling), scenes)
     plan = plan_scenes(scenes, declared, Provider(), request)
+    plan.skipped += unread
     check_scaled(plan.scenes, plan.reader.decoder)
     return plan
 

@@ -131,8 +131,15 @@ def without_index_fills(product: Product, scenes: Sequence[Scene]) -> Product:
 def check_scaled(scenes: Sequence[Scene], decoder: Decoder) -> None:
     """Refuse an index or a reflectance that is plainly still in stored numbers."""
     bands = [one for one in decoder.bands if not (one in decoder.derived and INDICES[one].is_ratio)]
-    for name in sorted(_FRACTIONS & {name for band in bands for name in decoder.inputs(band)}):
-        layer = scenes[len(scenes) // 2].layers[name]
+    names = sorted(_FRACTIONS & {name for band in bands for name in decoder.inputs(band)})
+    # A series may change its form along the way, so each form is sampled, near the middle.
+    middle = len(scenes) // 2
+    forms = {
+        (name, (layer := scene.layers[name]).dtype, layer.packing.scale): layer
+        for scene in (*scenes[middle + 1 :], *scenes[: middle + 1])
+        for name in names
+    }
+    for (name, *_), layer in forms.items():
         picture = layer.dtype == "uint8" and name not in INDICES
         if decoder.product.bands[name].scale or layer.packing.scale or picture:
             continue

@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from vegcube.cube.dates import DAYS_PER_YEAR, Dates, elapsed
 from vegcube.cube.errors import check_choice
 
-_PER_YEAR = {"day": 365, "week": 52, "8-day": 46, "dekad": 36, "16-day": 23, "month": 12, "year": 1}
+_PER_YEAR = {
+    "day": 365,
+    "week": 52,
+    "8-day": 46,
+    "dekad": 36,
+    "half-month": 24,
+    "16-day": 23,
+    "month": 12,
+    "year": 1,
+}
 _FIXED_DAYS = {"week": 7, "8-day": 8, "16-day": 16}
 
 
@@ -77,6 +86,8 @@ class Period:
                 return day_of_year - (leap & (day_of_year >= 59))
             case "dekad":
                 return 3 * month + np.minimum((np.asarray(dates.day) - 1) // 10, 2)
+            case "half-month":
+                return 2 * month + (np.asarray(dates.day) > 15)
             case "month":
                 return month
             case "year":
@@ -111,6 +122,8 @@ class Period:
                 return np.zeros_like(day)
             case "dekad":
                 return day - 10 * np.minimum(day // 10, 2)
+            case "half-month":
+                return day - 15 * (day >= 15)
             case "month":
                 return day
             case "year":

@@ -31,7 +31,6 @@ from vegcube.catalog.planning import OnError, Request, plan_files, plan_stac
 from vegcube.catalog.providers import Provider
 from vegcube.cube.compositing import Method
 from vegcube.cube.errors import InputError
-from vegcube.cube.periods import Period
 from vegcube.cube.regridding import Resampling
 from vegcube.pipelines.cluster import Cluster
 from vegcube.pipelines.jobs import job_named
@@ -153,7 +152,8 @@ class Source(Table):
             naming = {"dates": self.dates, "layers": self.layers, "baseline": self.baseline}
             plan = plan_files(self.files, self.product, request, **naming)
         if plan.period is None and not plan.is_static:
-            plan = plan.by_period(_usual_period(plan))
+            # With every period on the axis, a late scene fills its place and moves no other.
+            plan = plan.by_period(plan.usual_period)
         return plan
 
     def plan_series(self, index: str, like: Plan | None = None) -> Plan:
@@ -206,14 +206,6 @@ def with_bands(plan: Plan, bands: Iterable[str]) -> Plan:
     """The plan of other bands of the same scenes."""
     decoder = replace(plan.reader.decoder, bands=tuple(dict.fromkeys(bands)))
     return replace(plan, reader=replace(plan.reader, decoder=decoder))
-
-
-def _usual_period(plan: Plan) -> Period:
-    """With every period on the axis, a late scene fills its place instead of moving the others."""
-    product = plan.reader.decoder.product
-    return product.calendar or (
-        Period(product.aggregate) if product.aggregate else Period.infer(plan.days)
-    )
 
 
 class Recipe(Table):
