@@ -22,7 +22,7 @@ from vegcube.pipelines.recipe import Source
 )
 def test_weather_grows_stale_from_its_last_day(time, last):
     inputs = Inputs({"weather": vc.plan_weather(daily(np.zeros((3, 2, 2)), time=time))})
-    found = freshness(inputs.last_day, pd.Timedelta(days=40))
+    found = freshness(inputs.newest.last_day, pd.Timedelta(days=40))
     assert (found["latest"], found["stale"]) == (last, True)
 
 

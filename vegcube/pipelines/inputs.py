@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-import pandas as pd
 import xarray as xr
 
 from vegcube.catalog.planned import Planned
@@ -19,11 +18,16 @@ class Inputs:
 
     A variable keeps its name unless an earlier input has it, and is then `<role>_<name>`. An input
     whose dates are not those of the first runs along `<role>_time`. `meanings` gives, by role,
-    another name for the input's first variable.
+    another name for the input's first variable. `newest_role` is that of the last sensor to carry
+    the first input's record on, if any does.
     """
 
-    def __init__(self, plans: Mapping[str, Planned], meanings: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self, plans: Mapping[str, Planned], meanings: Mapping[str, str] = {}, newest_role: str = ""
+    ) -> None:
         self.plans = plans
+        self.first = next(iter(plans.values()))
+        self.newest = plans[newest_role] if newest_role else self.first
         self.names: dict[str, dict[Hashable, Hashable]] = {}  # By role: its own name → the cube's.
         self.template: xr.Dataset = xr.Dataset()
         for role, plan in plans.items():
@@ -44,21 +48,6 @@ class Inputs:
             part = part.drop_vars(set(part.coords) & set(self.template.coords))
             self.template = self.template.merge(part, combine_attrs="override")
 
-    @property
-    def first(self) -> Planned:
-        return next(iter(self.plans.values()))
-
-    @property
-    def newest(self) -> Planned:
-        """The first input, or the last of the sensors that carry its record on."""
-        sensors = [plan for role, plan in self.plans.items() if role.startswith("source")]
-        return sensors[-1] if sensors else self.first
-
-    @property
-    def last_day(self) -> pd.Timestamp | None:
-        """The last day that the newest input covers."""
-        return getattr(self.newest, "last_day", None)
-
     def notes(self) -> list[str]:
         """What planning found that a reader should know."""
         return [
@@ -69,7 +58,7 @@ class Inputs:
 
     def skipped(self) -> list[str]:
         """Why planning left out any scenes."""
-        return [text for plan in self.plans.values() for text in getattr(plan, "skipped", ())]
+        return [text for plan in self.plans.values() for text in plan.skipped]
 
     def draft(self, folder: Folder, attrs: Mapping[str, Any]) -> Draft:
         """The draft of the cube, with the tasks of every input."""
@@ -88,14 +77,14 @@ class Inputs:
 def describe(plan: Planned) -> str:
     """What an input holds and when, in a line."""
     template = plan.template
-    text = getattr(plan, "description", "") or ", ".join(map(str, template.data_vars))
+    text = plan.description or ", ".join(map(str, template.data_vars))
     if product := template.attrs.get("product"):
         text = f"{product} {text}"
     if "time" in template.dims:
         time = template.indexes["time"]
-        steps = f"{plan.period} periods" if getattr(plan, "period", None) else "dates"
+        steps = f"{plan.period} periods" if plan.period else "dates"
         text += f", {len(time):,} {steps} from {time[0]!s:.10} to {time[-1]!s:.10}"
-    if scenes := getattr(plan, "scenes", None):
+    if scenes := plan.scenes:
         older = f" ({len(plan.superseded):,} older versions left out)" if plan.superseded else ""
         text += f", in {len(scenes):,} scene{'s' * (len(scenes) > 1)}{older}"
     return text

@@ -2,19 +2,24 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from vegcube.catalog.area import Outline
 from vegcube.catalog.plan import Plan
+from vegcube.catalog.planned import Planned
 from vegcube.cube.draft import Outcome, Task, fingerprint
 from vegcube.cube.errors import InputError
 from vegcube.cube.grid import Window
 from vegcube.cube.layout import Chunks, placeholder
 from vegcube.cube.periods import Period
+
+if TYPE_CHECKING:
+    from vegcube.catalog.weather.plan import WeatherPlan
 
 _WINDOW_SIDE = 512  # A multiple of every chunk's side.
 
@@ -23,26 +28,29 @@ _WINDOW_SIDE = 512  # A multiple of every chunk's side.
 class PeriodMeans:
     """The plan of a daily plan's means. A period that lacks a day is missing."""
 
-    daily: Any
+    daily: "WeatherPlan"
     period: Period
     template: xr.Dataset
     edges: NDArray[np.int64]  # Each period's first day among the daily dates, and the day after.
 
+    description = ""
+    scenes = superseded = skipped = ()
+
     @classmethod
-    def of(cls, weather: Any, source: Plan) -> Any:
+    def of(cls, weather: "WeatherPlan", source: Plan) -> Planned:
         """Means on a source's periods. Weather that comes by dekad or month stays as it is."""
         assert source.period
         starts = source.template.indexes["time"]
         return cls._on(weather, source.period, starts)
 
     @classmethod
-    def whole(cls, weather: Any, period: Period) -> Any:
+    def whole(cls, weather: "WeatherPlan", period: Period) -> Planned:
         """Means on all the periods that the weather covers."""
         first, last = (pd.Timestamp(f"{day!s:.7}") for day in weather.time[[0, -1]])
         return cls._on(weather, period, period.between(first, last).as_unit("ns"))
 
     @classmethod
-    def _on(cls, weather: Any, period: Period, starts: pd.DatetimeIndex) -> Any:
+    def _on(cls, weather: "WeatherPlan", period: Period, starts: pd.DatetimeIndex) -> Planned:
         # Days are matched by name, since the weather may follow a model's calendar.
         days = np.array(weather.time.strftime("%Y-%m-%d"))
         ends = period.end(starts) - np.timedelta64(1, "D")
@@ -56,6 +64,7 @@ class PeriodMeans:
             return weather
         edges = np.column_stack([days.searchsorted(first), days.searchsorted(last, "right")])
         edges[(first < days[0]) | (last > days[-1])] = 0
+        assert weather.grid
         shape = len(starts), *weather.grid.shape
         variables = {
             name: (
@@ -68,6 +77,18 @@ class PeriodMeans:
         }
         coords = {"time": starts, **weather.template.drop_dims("time").coords}
         return cls(weather, period, xr.Dataset(variables, coords), edges)
+
+    @property
+    def grid(self) -> Any:
+        return self.daily.grid
+
+    @property
+    def outline(self) -> Outline | None:
+        return self.daily.outline
+
+    @property
+    def last_day(self) -> pd.Timestamp:
+        return self.daily.last_day
 
     @property
     def notes(self) -> list[str]:
@@ -90,7 +111,7 @@ class PeriodMeans:
                 for task in daily
                 if ((task.dates.start < edges[:, 1]) & (edges[:, 0] < task.dates.stop)).any()
             ]
-            for window in Window(0, 0, *self.daily.grid.shape).split(_WINDOW_SIDE, _WINDOW_SIDE):
+            for window in Window(0, 0, *self.grid.shape).split(_WINDOW_SIDE, _WINDOW_SIDE):
                 parts = [task for task in during if task.window.clip(window)]
                 inputs = fingerprint(
                     [task.fingerprint for task in parts],

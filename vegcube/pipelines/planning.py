@@ -27,8 +27,8 @@ class JobPlan:
     def of(cls, recipe: Recipe) -> "JobPlan":
         output = Folder.at(recipe.output)
         output.check_ours("output")
-        inputs = Inputs(recipe.plans(), recipe.meanings)
-        if recipe.max_age is not None and inputs.last_day is None:
+        inputs = Inputs(recipe.plans(), recipe.meanings, recipe.newest_role)
+        if recipe.max_age is not None and inputs.newest.last_day is None:
             raise InputError("The job's first input has no dates to be too old; remove max_age.")
         template = inputs.template
         per_pixel = job_named(recipe.job).check(recipe, template)

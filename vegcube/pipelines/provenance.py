@@ -38,7 +38,7 @@ def record_of(run: Run, report: Report, facts: dict[str, str], files: list[str])
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "findings": [report.headline, *report.findings],
             "summary": report.summary,
-            "freshness": freshness(run.inputs.last_day, run.recipe.max_age),
+            "freshness": freshness(run.inputs.newest.last_day, run.recipe.max_age),
             "notes": run.notes,
             "skipped": run.skipped,
             "plan": facts,
@@ -48,14 +48,9 @@ def record_of(run: Run, report: Report, facts: dict[str, str], files: list[str])
             "tasks": run.tasks,
             "files": files,
             "items": {
-                role: [scene.id for scene in getattr(plan, "scenes", ())]
-                for role, plan in run.inputs.plans.items()
+                role: [scene.id for scene in plan.scenes] for role, plan in run.inputs.plans.items()
             },
-            "superseded": [
-                name
-                for plan in run.inputs.plans.values()
-                for name in getattr(plan, "superseded", ())
-            ],
+            "superseded": [name for plan in run.inputs.plans.values() for name in plan.superseded],
         }
     )
 

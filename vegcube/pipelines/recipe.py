@@ -27,6 +27,7 @@ from vegcube.catalog.declarations import Table, explain
 from vegcube.catalog.decoding import Quality
 from vegcube.catalog.network import redact
 from vegcube.catalog.plan import Plan
+from vegcube.catalog.planned import Planned
 from vegcube.catalog.planning import OnError, Request, plan_files, plan_stac
 from vegcube.catalog.providers import Provider
 from vegcube.cube.compositing import Method
@@ -244,7 +245,12 @@ class Recipe(Table):
             if hasattr(table, "files") or hasattr(table, "stac")
         ]
 
-    def plans(self) -> dict[str, Any]:
+    @property
+    def newest_role(self) -> str:
+        """The input that carries the first one's record on to the present, if any does."""
+        return ""
+
+    def plans(self) -> Mapping[str, Planned]:
         """The plan of each input by its role. The first sets the grid and the cube's `time`."""
         raise NotImplementedError
 

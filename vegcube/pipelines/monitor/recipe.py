@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from vegcube.catalog.declarations import Table
 from vegcube.catalog.decoding import WEIGHT
 from vegcube.catalog.plan import Plan
+from vegcube.catalog.planned import Planned
 from vegcube.catalog.providers import Provider
 from vegcube.cube.anomalies import anomaly
 from vegcube.cube.dates import Span
@@ -120,7 +121,11 @@ class MonitorRecipe(IndexRecipe):
                 raise ValueError(f"{table} needs {lacking}; add one, or leave {table} out.")
         return self
 
-    def plans(self) -> dict[str, Any]:
+    @property
+    def newest_role(self) -> str:
+        return f"source{len(self.later) or ''}"
+
+    def plans(self) -> dict[str, Planned]:
         table = self.around_zones(self.source)
         source = table.plan_series("ndvi")
         assert source.period
@@ -133,7 +138,7 @@ class MonitorRecipe(IndexRecipe):
         if judged and self.smooth.method == "whittaker" and self.smooth.weights:
             sensors = [with_bands(plan, [*plan.reader.decoder.bands, WEIGHT]) for plan in sensors]
         sensors[:-1] = map(_retired, sensors[:-1])
-        plans: dict[str, Any] = {f"source{n or ''}": plan for n, plan in enumerate(sensors)}
+        plans: dict[str, Planned] = {f"source{n or ''}": plan for n, plan in enumerate(sensors)}
         if self.temperature:
             known = self.temperature.product and not self.temperature.bands
             heat = self.temperature.plan(like=source, index="lst" if known else None)

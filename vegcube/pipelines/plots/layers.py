@@ -35,7 +35,8 @@ class Layers:
     notes: list[str] = field(default_factory=list, kw_only=True)
 
     description = ""
-    outline = None
+    outline = period = last_day = None
+    scenes = superseded = skipped = ()
     bytes_to_read = 0
 
     def variables(self) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Choose the map's grid, and plan each input onto it."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from odc.geo.geom import Geometry
 
 from vegcube.catalog.area import Area
 from vegcube.catalog.plan import Plan
+from vegcube.catalog.planned import Planned
 from vegcube.cube.discs import pixel_places
 from vegcube.cube.errors import InputError
 from vegcube.cube.grid import LONGITUDE_LATITUDE
@@ -29,7 +31,7 @@ _MARGIN = 0.05  # Around the plots, as a share of their span.
 _IMAGERY_MARGIN = 0.5
 
 
-def plan_layers(recipe: PlotsRecipe) -> dict[str, Any]:
+def plan_layers(recipe: PlotsRecipe) -> Mapping[str, Planned]:
     survey, radius = recipe.survey, recipe.plots.plot_radius or 0
     if not np.ptp(survey.points, axis=0).any():
         raise InputError("All plots have the same coordinates; check plots.x and plots.y.")

@@ -3,12 +3,13 @@
 import functools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from vegcube.catalog.declarations import Table
+from vegcube.catalog.planned import Planned
 from vegcube.catalog.plots import read_plots
 from vegcube.cube.errors import check_choice
 from vegcube.models.spatial.gwr import GWR
@@ -147,7 +148,7 @@ class PlotsRecipe(Recipe):
 
         return Survey.of(self)
 
-    def plans(self) -> dict[str, Any]:
+    def plans(self) -> Mapping[str, Planned]:
         from vegcube.pipelines.plots.layout import plan_layers
 
         return plan_layers(self)
