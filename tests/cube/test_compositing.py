@@ -59,7 +59,7 @@ def test_a_part_of_a_period_never_passes_for_a_whole(step, period, first, last, 
     data = xr.DataArray(np.ones(len(time)), {"time": time})
     expected = vc.composite(data, period, method=method, partial=True)
     assert expected.notnull().all()
-    expected[blank] = np.nan
+    expected[blank if method == "sum" or period == "year" else []] = np.nan
     xr.testing.assert_equal(vc.composite(data, period, method=method), expected)
 
 

@@ -19,13 +19,14 @@ from vegcube.catalog.area import Outline
 from vegcube.catalog.decoding import WEIGHT
 from vegcube.catalog.reader import Block, Day, Reader
 from vegcube.catalog.scenes import Scene
+from vegcube.cube.compositing import partial_ends
 from vegcube.cube.dates import Span
 from vegcube.cube.draft import ByDate, Task, fingerprint
 from vegcube.cube.grid import Window, coordinates
 from vegcube.cube.indices import INDICES
 from vegcube.cube.layout import Chunks, placeholder
 from vegcube.cube.periods import Period
-from vegcube.cube.regridding import outline, shift_between, touching
+from vegcube.cube.regridding import Atlas, outline, shift_between
 
 _BLOCK_BYTES = 2**28
 _BLOCK_SIDES = 256, 512  # As most COGs have them.
@@ -127,7 +128,16 @@ class Plan:
         if product.overlapping and period == product.calendar:
             starts = set(period.start(self.days))
             scenes = [scene for scene in scenes if scene.date in starts] or scenes
-        return dataclasses.replace(self, period=period, scenes=scenes)
+        ends = period.start(self.days[[0, -1]])
+        partial = ends[list(partial_ends(self.days, period, self.reader.composite))]
+        if len(partial):
+            starts = period.start(pd.DatetimeIndex([scene.date for scene in scenes]))
+            scenes = list(itertools.compress(scenes, ~starts.isin(partial)))
+        notes = [
+            f"The source covers only a part of the {period} from {start:%Y-%m-%d}; it is left out."
+            for start in partial
+        ]
+        return dataclasses.replace(self, period=period, scenes=scenes, notes=self.notes + notes)
 
     def missing_periods(self) -> pd.DatetimeIndex:
         """The periods between the first and the last that have no scene at all."""
@@ -161,7 +171,7 @@ class Plan:
         near = self.outline and self.outline.near(window)
         outside = near and near.geometry.is_empty
         dates = self._dates_on(
-            () if outside else tuple(map(id, touching(self._sources, self.grid, window)))
+            () if outside else tuple(map(id, self._atlas.touching(self.grid, window)))
         )
         for start in range(0, len(dates), step):
             days = dates[start : start + step]
@@ -219,6 +229,10 @@ class Plan:
     @functools.cached_property
     def _sources(self) -> list[GeoBox]:
         return list({id(grid): grid for grid in self._grids.values()}.values())
+
+    @functools.cached_property
+    def _atlas(self) -> Atlas:
+        return Atlas(self._sources)
 
     @functools.cached_property
     def _ranked(self) -> dict[int, list[tuple[int, int, Scene]]]:

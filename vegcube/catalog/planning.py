@@ -35,7 +35,7 @@ from vegcube.cube.errors import InputError, check_choice
 from vegcube.cube.grid import Window, grid_of
 from vegcube.cube.indices import INDICES
 from vegcube.cube.periods import Period
-from vegcube.cube.regridding import Resampling, touching
+from vegcube.cube.regridding import Atlas, Resampling
 
 ProductLike = str | Mapping[str, Any] | Product | None
 OnError = Literal["raise", "skip"]
@@ -170,7 +170,7 @@ def plan_scenes(
         set(grids.values()), key=lambda grid: (str(grid.crs), grid.affine[:6], grid.shape.yx)
     )
     grid = request.grid or choose_grid(sources, request.area, request.crs, request.resolution)
-    reaching = set(touching(sources, grid, Window.whole(grid)))
+    reaching = set(Atlas(sources).touching(grid, Window.whole(grid)))
     outline = Outline.of(request.area, grid) if request.area and request.area.masks else None
     if not reaching or (outline and outline.near(Window.whole(grid)).geometry.is_empty):
         raise misses(request.area, sources)

@@ -35,8 +35,8 @@ def composite(
     """Reduce the valid values of each period to one, labelled with the period's first day.
 
     Every period from the first date to the last is in the result, as NaN if nothing fell in it.
-    So that no part passes for a whole, the first and last are NaN too if the record covers less of
-    them than of the others, and so is a sum that has a gap; `partial=True` keeps them.
+    So that no part passes for a whole, a sum with a gap is NaN too, and so is a first or last sum
+    or year that the record covers only in part; `partial=True` keeps them.
     Classes and QA flags are never mixed: they take the period's first date.
     """
     check_choice("composite method", method, METHODS)
@@ -70,16 +70,18 @@ def composite_maps(maps: list[NDArray], method: Method) -> NDArray:
         return maps[0]
     out = np.empty((1, maps[0].size), np.float32)
     series = np.stack(maps).reshape(len(maps), -1)
-    compositing.reduce_runs(np.array([0, len(maps)]), METHODS[method], False, series, out)
+    compositing.reduce_runs(np.array([0, len(maps)]), METHODS[method], method == "sum", series, out)
     return out.reshape(maps[0].shape)
 
 
-def partial_ends(dates: Dates, period: Period) -> tuple[bool, bool]:
-    """Whether sorted dates cover only a part of their first period, and of their last.
+def partial_ends(dates: Dates, period: Period, method: Method) -> tuple[bool, bool]:
+    """Whether sorted dates cover too little of their first period, and of their last.
 
     An end is partial if a further date was due in it, and few other periods lack as much. So a
     record of summers alone has whole years. Where no period would be left, none is partial.
     """
+    if method != "sum" and period.per_year > 1:  # No season biases it, so it is like a cloudy one.
+        return False, False
     days = elapsed(dates)
     starts = period.between(dates[0], dates[-1])
     bounds = np.append(elapsed(starts, dates[0]), elapsed(period.end(dates[-1:]), dates[0]))
@@ -117,7 +119,7 @@ def _composite(data: xr.DataArray, period: Period, method: Method, partial: bool
         filled = xr.DataArray(np.diff(edges) > 0, {"time": starts})
         return firsts.where(filled, data.attrs.get("nodata", np.nan))
     data = without_fill(data)
-    first, last = (False, False) if partial else partial_ends(dates, period)
+    first, last = (False, False) if partial else partial_ends(dates, period, method)
     edges = edges.clip(edges[int(first)], edges[-1 - last])
     whole = method == "sum" and not partial
     reduce = functools.partial(compositing.reduce_runs, edges, METHODS[method], whole)

@@ -6,7 +6,9 @@ GDAL's does. The placing is worked out once and serves every date and band.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -34,19 +36,41 @@ def outline(source: GeoBox, target: GeoBox, window: Window) -> NDArray:
     return positions(source, target, *_lattice(window))
 
 
-def touching(sources: Sequence[GeoBox], target: GeoBox, window: Window) -> list[GeoBox]:
-    """The source grids that may reach into a window of the target."""
-    points = functools.cache(lambda crs: _in_crs(crs, target, *_lattice(window)))
-    found = []
-    for source in sources:
-        places = on_grid(source, points(str(source.crs))).reshape(2, -1)
-        places = places[:, np.isfinite(places).all(axis=0)]
-        low, high = places.min(axis=1, initial=np.inf), places.max(axis=1, initial=-np.inf)
-        # Between lattice points an edge can bulge, unless both grids are in one CRS.
-        slack = -_ALIGNED if same_crs(source.crs, target.crs) else (high - low) / _LATTICE**2
-        if places.size and (high + slack > 0).all() and (low - slack < source.shape.yx).all():
-            found.append(source)
-    return found
+class Atlas:
+    """Source grids, indexed by where they lie."""
+
+    def __init__(self, sources: Iterable[GeoBox]) -> None:
+        self._by_crs = defaultdict[str, list[GeoBox]](list)
+        for source in sources:
+            self._by_crs[str(source.crs)].append(source)
+        self._bounds = {
+            crs: np.array([source.boundingbox.bbox for source in grids]).T
+            for crs, grids in self._by_crs.items()
+        }
+
+    def touching(self, target: GeoBox, window: Window) -> list[GeoBox]:
+        """The sources that may reach into a window of the target."""
+        found = []
+        for crs, sources in self._by_crs.items():
+            x, y = points = _in_crs(crs, target, *_lattice(window))
+            if not (known := np.isfinite(x) & np.isfinite(y)).any():
+                continue
+            x, y, (west, south, east, north) = x[known], y[known], self._bounds[crs]
+            margin = max(np.ptp(x), np.ptp(y)) / _LATTICE
+            near = (south <= y.max() + margin) & (y.min() - margin <= north)
+            if not is_geographic(sources[0]):  # Longitudes wrap around.
+                near &= (west <= x.max() + margin) & (x.min() - margin <= east)
+            found += [one for one in compress(sources, near) if _reaches(one, target, points)]
+        return found
+
+
+def _reaches(source: GeoBox, target: GeoBox, lattice: Points) -> bool:
+    places = on_grid(source, lattice).reshape(2, -1)
+    places = places[:, np.isfinite(places).all(axis=0)]
+    low, high = places.min(axis=1), places.max(axis=1)
+    # Between lattice points an edge can bulge, unless both grids are in one CRS.
+    slack = -_ALIGNED if same_crs(source.crs, target.crs) else (high - low) / _LATTICE**2
+    return bool((high + slack > 0).all() and (low - slack < source.shape.yx).all())
 
 
 @functools.lru_cache(maxsize=4096)

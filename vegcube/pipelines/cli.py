@@ -1,5 +1,6 @@
 """The command line. Commands import what they need, so that `--help` answers at once."""
 
+import gc
 import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import cyclopts
 
 from vegcube import __version__
 from vegcube.cube.errors import InputError
+from vegcube.pipelines.collecting import uncollected
 from vegcube.pipelines.logs import logger, start_logging
 
 MISTAKE, PASSING_FAULT, STALE = 2, 3, 4  # Exit statuses.
@@ -106,12 +108,13 @@ def run(
     json_logs
         Log one JSON object a line.
     """
-    from vegcube.pipelines import runner
-    from vegcube.pipelines.cluster import Cluster
-    from vegcube.pipelines.recipe import read_recipe
-
     start_logging(as_json=json_logs)
-    checked = read_recipe(recipe)
+    with uncollected():
+        from vegcube.pipelines import runner
+        from vegcube.pipelines.cluster import Cluster
+        from vegcube.pipelines.recipe import read_recipe
+
+        checked = read_recipe(recipe)
     if scheduler or workers:
         checked = checked.model_copy(
             update={"cluster": Cluster(scheduler=scheduler, workers=workers)}
@@ -172,6 +175,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def script() -> int:
+    """`main`, for a process that does nothing else."""
+    status = main()
+    gc.freeze()  # Python would otherwise search all its objects for garbage before it ends.
+    return status
 
 
 class _Stop(KeyboardInterrupt):

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pystac
 import shapely
 
 from vegcube.catalog.area import Area
@@ -22,10 +21,10 @@ RECORD = "run.json"
 RECORD_VERSION = 1
 
 _MEDIA_TYPES = {
-    ".tif": pystac.MediaType.COG,
+    ".tif": "image/tiff; application=geotiff; profile=cloud-optimized",
     ".csv": "text/csv",
-    ".gpkg": pystac.MediaType.GEOPACKAGE,
-    ".html": pystac.MediaType.HTML,
+    ".gpkg": "application/geopackage+sqlite3",
+    ".html": "text/html",
     ".zarr": "application/vnd.zarr; version=3",
 }
 
@@ -66,34 +65,47 @@ def write_catalog(run: Run, report: Report, files: list[str]) -> list[str]:
         if isinstance(time, pd.DatetimeIndex)
         else pd.DatetimeIndex([datetime.now()] * 2)
     )
-    first, last = span.tz_localize(UTC).to_pydatetime()
-    item = pystac.Item(
-        run.recipe.job,
-        shapely.geometry.mapping(footprint) if boxes else None,
-        [*boxes[0][:2], *boxes[-1][2:]] if boxes else None,
-        last,
-        {"title": report.title, "description": report.headline},
-        start_datetime=first,
-        end_datetime=last,
-    )
-    catalog = pystac.Catalog("vegcube", run.recipe.note or report.headline, report.title)
-    root = pystac.Link("root", "./catalog.json", pystac.MediaType.JSON)
-    catalog.links = [root, pystac.Link("item", "./item.json", pystac.MediaType.GEOJSON)]
-    item.links = [root, pystac.Link("parent", "./catalog.json", pystac.MediaType.JSON)]
-    item.ext.add("proj")
-    item.ext.proj.apply(
-        code=None, wkt2=grid.crs.wkt, shape=list(grid.shape), transform=list(grid.affine[:6])
-    )
-    for name in files:
-        if media_type := _MEDIA_TYPES.get(Path(name).suffix):
-            key = Path(name).stem if name.startswith("maps/") else name
-            roles = ["overview" if name.endswith(".html") else "data"]
-            item.add_asset(key, pystac.Asset(f"./{name}", media_type=media_type, roles=roles))
+    first, last = span.strftime("%Y-%m-%dT%H:%M:%SZ")
+    root = {"rel": "root", "href": "./catalog.json", "type": "application/json"}
+    catalog = {
+        "type": "Catalog",
+        "id": "vegcube",
+        "title": report.title,
+        "description": run.recipe.note or report.headline,
+        "links": [root, {"rel": "item", "href": "./item.json", "type": "application/geo+json"}],
+    }
+    item = {
+        "type": "Feature",
+        "stac_extensions": ["https://stac-extensions.github.io/projection/v2.0.0/schema.json"],
+        "id": run.recipe.job,
+        "geometry": shapely.geometry.mapping(footprint) if boxes else None,
+        **({"bbox": [*boxes[0][:2], *boxes[-1][2:]]} if boxes else {}),
+        "properties": {
+            "title": report.title,
+            "description": report.headline,
+            "datetime": last,
+            "start_datetime": first,
+            "end_datetime": last,
+            "proj:code": None,
+            "proj:wkt2": grid.crs.wkt,
+            "proj:shape": list(grid.shape),
+            "proj:transform": grid.affine[:6],
+        },
+        "links": [root, root | {"rel": "parent"}],
+        "assets": {
+            Path(name).stem if name.startswith("maps/") else name: {
+                "href": f"./{name}",
+                "type": media_type,
+                "roles": ["overview" if name.endswith(".html") else "data"],
+            }
+            for name in files
+            if (media_type := _MEDIA_TYPES.get(Path(name).suffix))
+        },
+    }
     documents = {"catalog.json": catalog, "item.json": item}
-    # pystac's own save takes a path for a URL, and so cuts it at a # or a ?.
     for name, document in documents.items():
-        content = document.to_dict(include_self_link=False, transform_hrefs=False)
-        (run.scratch / name).write_text(json.dumps(content, indent=1), "utf-8")
+        content = json.dumps({"stac_version": "1.1.0", **document}, indent=1)
+        (run.scratch / name).write_text(content, "utf-8")
     return list(documents)
 
 

@@ -20,6 +20,7 @@ from vegcube.cube.errors import InputError
 from vegcube.cube.storage import PRIVATE, Folder, Location
 from vegcube.cube.store import open_cube
 from vegcube.pipelines.cluster import check_workers
+from vegcube.pipelines.collecting import uncollected
 from vegcube.pipelines.inputs import describe
 from vegcube.pipelines.jobs import job_named
 from vegcube.pipelines.logs import logger
@@ -78,7 +79,8 @@ def run(recipe: str | os.PathLike[str] | Mapping[str, Any] | Recipe) -> Output:
     shows the last finished run.
     """
     start = time.perf_counter()
-    plan = JobPlan.of(read_recipe(recipe))
+    with uncollected():
+        plan = JobPlan.of(read_recipe(recipe))
     output = Folder.at(plan.recipe.output)
     with output.claim("output") as confirm_claim, _scratch(output) as scratch:
         this = Run(

@@ -20,6 +20,7 @@ from vegcube.cube.grid import Window
 from vegcube.cube.storage import PRIVATE, Folder
 from vegcube.cube.tasks import run_tasks
 from vegcube.cube.tiles import Analysis, add_summaries, draft_tiles, rehearse
+from vegcube.pipelines.collecting import uncollected
 from vegcube.pipelines.inputs import Inputs
 from vegcube.pipelines.logs import logger
 from vegcube.pipelines.maps import write_maps
@@ -45,7 +46,9 @@ class Run:
 
     def ingest(self) -> Draft:
         """Read the inputs into `cube.zarr`."""
-        cube = self._work("Ingest", CUBE, self.inputs.draft(self._store(CUBE), self._attributes))
+        with uncollected():
+            cube = self.inputs.draft(self._store(CUBE), self._attributes)
+        self._work("Ingest", CUBE, cube)
         summaries = list(cube.summaries())
         for found, key in (self.notes, "notes"), (self.skipped, "skipped"):
             found += sorted({text for summary in summaries for text in summary.get(key, ())})

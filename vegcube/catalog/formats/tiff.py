@@ -20,6 +20,7 @@ Source = Callable[[int, int], Any]  # Gives bytes by their start and size.
 
 _GAP_BYTES = 2**10  # Spans this close are fetched as one; a COG puts 8 bytes between blocks.
 _DEFLATE = tifffile.COMPRESSION.ADOBE_DEFLATE, tifffile.COMPRESSION.DEFLATE
+_ADD_UP = {8: decoding.add_up_bytes, 16: decoding.add_up_words}
 _BLOCK_TAGS = 273, 279, 324, 325  # The offsets and sizes of strips, and of tiles.
 _STATISTICS = re.compile(rb'<Item name="STATISTICS_[^<]*</Item>')
 
@@ -78,7 +79,9 @@ class Tiff:
     def is_plain(self) -> bool:
         """Whether `read` can decode it, as it can the big archives' COGs."""
         page = self._page
-        differenced = page.predictor == 2 and page.bitspersample == 16 and page.samplesperpixel == 1
+        differenced = (
+            page.predictor == 2 and page.bitspersample in _ADD_UP and page.samplesperpixel == 1
+        )
         return (
             page.compression in _DEFLATE
             and (page.predictor == 1 or differenced)
@@ -106,9 +109,10 @@ class Tiff:
                 assert part
                 (rows, columns), inside = part.within(block).slices, part.within(window)
                 if page.predictor == 2:
-                    steps = values[rows, :, 0].view(np.uint16)
-                    sums = out.view(np.uint16)[:, inside.slices[0]]
-                    decoding.add_up_rows(steps, columns.start, columns.stop, inside.left, sums[0])
+                    unsigned, add_up = f"u{out.itemsize}", _ADD_UP[page.bitspersample]
+                    steps = values[rows, :, 0].view(unsigned)
+                    sums = out.view(unsigned)[:, inside.slices[0]]
+                    add_up(steps, columns.start, columns.stop, inside.left, sums[0])
                     sums[1:] = sums[0]
                 elif separate:
                     out[place][inside.slices] = values[rows, columns, 0]

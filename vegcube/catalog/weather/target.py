@@ -18,7 +18,7 @@ from vegcube.catalog.weather.reading import Cells, same_place
 from vegcube.catalog.weather.series import Series
 from vegcube.cube.errors import InputError
 from vegcube.cube.grid import LONGITUDE_LATITUDE, Window, project
-from vegcube.cube.regridding import positions, shift_between, touching
+from vegcube.cube.regridding import Atlas, positions, shift_between
 
 _LATTICE = 129  # Points along each side of a window that stand for all of it.
 
@@ -72,7 +72,7 @@ def _on_grid(places: Mapping[str, Lattice], options: Options) -> Target:
     whole, sources = Window.whole(grid), [lattice.grid for lattice in lattices.values()]
     outline = Outline.of(area, grid) if area and area.masks else None
     is_empty = outline and outline.near(whole).geometry.is_empty
-    if is_empty or not any(touching([source], grid, whole) for source in sources):
+    if is_empty or not Atlas(sources).touching(grid, whole):
         raise misses(area, sources)
     return Target(whole, grid, outline, lattices)
 

@@ -4,14 +4,26 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from vegcube.cube.kernels.compiling import filled, given, kernel
+from vegcube.cube.kernels.compiling import borrowing_callee, filled, given, kernel
 
 
 @kernel(given("uint16", 2), numba.int64, numba.int64, numba.int64, filled("uint16", 2))
-def add_up_rows(steps: NDArray, start: int, stop: int, left: int, out: NDArray) -> None:
+def add_up_words(steps: NDArray, start: int, stop: int, left: int, out: NDArray) -> None:
+    _add_up_rows(steps, start, stop, left, out)
+
+
+@kernel(given("uint8", 2), numba.int64, numba.int64, numba.int64, filled("uint8", 2))
+def add_up_bytes(steps: NDArray, start: int, stop: int, left: int, out: NDArray) -> None:
+    _add_up_rows(steps, start, stop, left, out)
+
+
+@borrowing_callee
+def _add_up_rows(steps: NDArray, start: int, stop: int, left: int, out: NDArray) -> None:
     """Undo TIFF's differencing, and put the columns from `start` to `stop` at `left` in `out`."""
     for row in range(len(steps)):
-        total = steps[row, :start].sum()
+        total = 0
+        for column in range(start):
+            total += steps[row, column]
         source, target = steps[row, start:stop], out[row, left:]
         for column in range(source.size):
             total += source[column]
