@@ -14,6 +14,7 @@ from tests.catalog.simulated import LEFT, S2, TOP, close, days, item, noise, sce
 from tests.helpers import loopback_cluster, no_computing
 from vegcube.catalog import plan, reader
 from vegcube.cube import layout
+from vegcube.cube.errors import DataWarning
 
 NAN = np.nan
 
@@ -141,6 +142,13 @@ def test_composites(cloudy, method):
     daily = vc.open_stac(cloudy, S2).red.compute()
     cube = vc.open_stac(cloudy, S2, period="month", composite=method)
     close(cube.red, getattr(daily.resample(time="MS"), method)())
+
+
+def test_a_year_that_is_cut_short_is_left_out(tmp_path):
+    dates = [f"{date:%Y-%m-%d}" for date in pd.date_range("2021-01-15", "2023-05-01", freq="2MS")]
+    items = [scene(tmp_path, date, date) for date in dates]
+    with pytest.warns(DataWarning, match="only a part of the year from 2023-01-01"):
+        assert days(vc.open_stac(items, S2, period="year")) == ["2021-01-01", "2022-01-01"]
 
 
 def test_a_composite_has_every_period_and_its_flags_are_a_clear_days(tmp_path):

@@ -31,6 +31,7 @@ LAYOUTS = {
     "by pixel, differenced": {"count": 3, "interleave": "pixel", **TILES, **DEFLATE},
     "by band": {"count": 3, "interleave": "band", "compress": "deflate", **TILES},
     "signed": {"dtype": "int16", **TILES, **DEFLATE},
+    "bytes": {"dtype": "uint8", **TILES, **DEFLATE},
     "float": {"dtype": "float32", "compress": "deflate", "predictor": 3, **TILES},
     "13 bits": {"nbits": 13, "compress": "deflate"},
     "jpeg 2000": {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100},

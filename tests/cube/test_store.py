@@ -18,14 +18,14 @@ def assert_holds(store, expected):
 
 @pytest.mark.parametrize("chunks", [None, {"time": 1}, {"time": 7, "y": 333, "x": 5}])
 def test_plain_xarray_reads_what_we_save(tmp_path, chunks):
-    cube = random_cube(40, 520, 9)
+    cube = random_cube(40, 520, 65)
     vc.save(cube.chunk(chunks) if chunks else cube, tmp_path / "cube.zarr")
     opened = xr.open_zarr(tmp_path / "cube.zarr")
     xr.testing.assert_equal(opened.compute(), cube)
     assert opened.ndvi.rio.crs == cube.rio.crs
     assert opened.attrs["vegcube_format"] == 1
     stored = json.loads((tmp_path / "cube.zarr/ndvi/zarr.json").read_text())
-    assert stored["chunk_grid"]["configuration"]["chunk_shape"] == [20, 256, 9]
+    assert stored["chunk_grid"]["configuration"]["chunk_shape"] == [20, 256, 65]
     assert stored["codecs"][-1]["configuration"]["cname"] == "lz4"
 
 
@@ -156,3 +156,7 @@ def test_what_zarr_cannot_hold_gets_a_message(tmp_path):
             vc.save(data, tmp_path)
     with pytest.raises(vc.InputError, match="a cube and then its store"):
         vc.save(tmp_path, cube)
+
+
+def test_a_thin_area_gets_tiles_of_as_many_pixels_as_a_square_one():
+    assert choose_chunks({"time": 64, "y": 10**6, "x": 2}) == {"time": 32, "y": 256**2 // 2, "x": 2}

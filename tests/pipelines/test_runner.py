@@ -1,8 +1,10 @@
 import shutil
 
+import geopandas
 import pandas as pd
 import pystac
 import pytest
+import shapely
 import xarray as xr
 
 import vegcube as vc
@@ -49,6 +51,27 @@ def test_a_rerun_does_only_what_changed_and_equals_a_fresh_run(recipe, tmp_path)
     rerun = vc.run(changed)
     assert done(rerun) == [0, 1]
     assert_same(rerun, vc.run(changed | {"output": tmp_path / "fresh"}))
+
+
+def test_with_nothing_new_nothing_is_drawn_again_unless_a_file_is_lost(recipe):
+    first = vc.run(recipe)
+    report = first.folder.need("report.html")
+    again = vc.run(recipe)
+    assert set(again.record["timings"]) == {"plan", "total"}
+    assert again.record["summary"] == first.record["summary"]
+    assert again.folder.need("report.html") == report
+    again.folder.delete(["maps/slope.tif"])
+    assert vc.run(recipe).folder.read("maps/slope.tif")
+    assert b"A new title" in vc.run(recipe | {"title": "A new title"}).folder.need("report.html")
+
+
+def test_edited_zones_are_something_new(recipe, tmp_path):
+    area = vc.run(recipe).cube.rio.transform_bounds("EPSG:4326")
+    recipe["zones"] = {"files": tmp_path / "zones.geojson", "by": "name"}
+    for name in "Old", "New":
+        zones = geopandas.GeoDataFrame({"name": [name]}, geometry=[shapely.box(*area)], crs=4326)
+        zones.to_file(tmp_path / "zones.geojson")
+        assert name.encode() in vc.run(recipe).folder.need("tables/zones.csv")
 
 
 def test_a_failed_run_leaves_the_last_result_and_its_work_is_kept(recipe, monkeypatch):

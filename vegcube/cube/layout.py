@@ -46,6 +46,8 @@ def choose_chunks(sizes: Mapping[Hashable, int]) -> Chunks:
     # Other dimensions, such as sites, share the pixels that a square would hold.
     spare = 1 if {"y", "x"} <= set(sizes) else side ** (2 // max(1, len(set(sizes) - {"time"})))
     chunks = {name: side if name in ("y", "x") else spare for name in sizes}
+    if {"y", "x"} <= set(sizes) and 4 * (thin := max(1, min(sizes["y"], sizes["x"]))) <= side:
+        chunks["y"] = chunks["x"] = side * 2 ** int(math.log2(side / thin))  # As many pixels.
     for name, size in sizes.items():
         if name == "time" or str(name).endswith("_time"):
             chunks[name] = math.ceil(size / max(1, math.ceil(size / _DATES_PER_CHUNK)))

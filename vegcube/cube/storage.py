@@ -86,10 +86,14 @@ class Folder:
 
     def names(self, prefix: str = "") -> list[str]:
         """Every file below a subfolder, named from there."""
+        return list(self.sizes(prefix))
+
+    def sizes(self, prefix: str = "") -> dict[str, int]:
+        """The bytes in each of `names`."""
         start = len(prefix) + 1 if prefix else 0
         with self._plain_errors():
             pages = self.objects.list(prefix or None, chunk_size=1000)
-            return [found["path"][start:] for page in pages for found in page]
+            return {found["path"][start:]: found["size"] for page in pages for found in page}
 
     def delete(self, names: list[str]) -> None:
         def delete(name: str) -> None:

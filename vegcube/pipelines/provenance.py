@@ -34,16 +34,14 @@ def record_of(run: Run, report: Report, facts: dict[str, str], files: list[str])
     return _plain(
         {
             "format_version": RECORD_VERSION,
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+            **moment_of(run),
             "findings": [report.headline, *report.findings],
             "summary": report.summary,
-            "freshness": freshness(run.inputs.newest.last_day, run.recipe.max_age),
             "notes": run.notes,
             "skipped": run.skipped,
             "plan": facts,
             "recipe": run.recipe,
             "versions": {name: version(name) for name in LIBRARIES},
-            "timings": run.timings,
             "tasks": run.tasks,
             "files": files,
             "items": {
@@ -52,6 +50,15 @@ def record_of(run: Run, report: Report, facts: dict[str, str], files: list[str])
             "superseded": [name for plan in run.inputs.plans.values() for name in plan.superseded],
         }
     )
+
+
+def moment_of(run: Run) -> dict[str, Any]:
+    """The part of `run.json` that changes even when nothing is new."""
+    return {
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "freshness": freshness(run.inputs.newest.last_day, run.recipe.max_age),
+        "timings": run.timings,
+    }
 
 
 def write_catalog(run: Run, report: Report, files: list[str]) -> list[str]:

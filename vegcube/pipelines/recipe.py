@@ -250,6 +250,10 @@ class Recipe(Table):
         """The input that carries the first one's record on to the present, if any does."""
         return ""
 
+    def other_inputs(self) -> object:
+        """The content of what the job reads besides its cube, or None if only a run can tell."""
+        return None
+
     def plans(self) -> Mapping[str, Planned]:
         """The plan of each input by its role. The first sets the grid and the cube's `time`."""
         raise NotImplementedError

@@ -8,7 +8,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,9 +25,10 @@ from vegcube.pipelines.inputs import describe
 from vegcube.pipelines.jobs import job_named
 from vegcube.pipelines.logs import logger
 from vegcube.pipelines.planning import JobPlan
-from vegcube.pipelines.provenance import RECORD, record_of, write_catalog
+from vegcube.pipelines.provenance import RECORD, moment_of, record_of, write_catalog
 from vegcube.pipelines.recipe import Recipe, read_recipe
 from vegcube.pipelines.report.page import render
+from vegcube.pipelines.settling import standing_record, state_of
 from vegcube.pipelines.stages import CUBE, RESULT, Run
 
 REPORT = "report.html"
@@ -93,27 +94,45 @@ def run(recipe: str | os.PathLike[str] | Mapping[str, Any] | Recipe) -> Output:
         )
         this.timings["plan"] = round(time.perf_counter() - start, 3)
         logger.info("Plan: %s; %s", describe(plan.inputs.first), plan.grid_in_words())
-        with plan.recipe.cluster.connect():
-            check_workers(output)
-            report = job_named(plan.recipe.job).perform(this)
-        for text in [*this.notes, *this.skipped]:
-            logger.warning(text)
-        with this.timed("report"):
-            (scratch / REPORT).write_text(render(report, this, plan), "utf-8")
-        made = (
-            path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file()
-        )
-        files = sorted(made)
-        files += write_catalog(this, report, [*files, *this.drafts])
-        confirm_claim()
-        with _uninterrupted():
-            with this.timed("commit"):
-                _commit(this, files)
-            this.timings["total"] = round(time.perf_counter() - start, 3)
-            record = record_of(this, report, plan.facts(), [*this.drafts, *files])
-            _archive(output, files, record)
-            output.write(RECORD, json.dumps(record, indent=1, ensure_ascii=False).encode())
+        if record := standing_record(this):
+            logger.info("Nothing is new")
+            record["tasks"] = {key: count | {"done": 0} for key, count in record["tasks"].items()}
+            confirm_claim()
+            _finish(this, record, start)
+        else:
+            record = _perform(this, plan, confirm_claim, start)
+    for text in [*record["notes"], *record["skipped"]]:
+        logger.warning(text)
     return Output(output, record)
+
+
+def _perform(
+    run: Run, plan: JobPlan, confirm_claim: Callable[[], None], start: float
+) -> dict[str, Any]:
+    """Do the job's stages, commit what they made, and give the record."""
+    with run.recipe.cluster.connect():
+        check_workers(run.output)
+        report = job_named(run.recipe.job).perform(run)
+    with run.timed("report"):
+        (run.scratch / REPORT).write_text(render(report, run, plan), "utf-8")
+    made = (path for path in run.scratch.rglob("*") if path.is_file())
+    files = sorted(path.relative_to(run.scratch).as_posix() for path in made)
+    files += write_catalog(run, report, [*files, *run.drafts])
+    confirm_claim()
+    with _uninterrupted():
+        with run.timed("commit"):
+            _commit(run, files)
+        record = record_of(run, report, plan.facts(), [*run.drafts, *files])
+        record["state"] = state_of(run, record["files"])
+        _archive(run.output, files, record)
+        _finish(run, record, start)
+    return record
+
+
+def _finish(run: Run, record: dict[str, Any], start: float) -> None:
+    run.timings["total"] = round(time.perf_counter() - start, 3)
+    record |= moment_of(run)
+    run.output.write(RECORD, json.dumps(record, indent=1, ensure_ascii=False).encode())
 
 
 def _commit(run: Run, files: list[str]) -> None:

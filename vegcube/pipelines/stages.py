@@ -3,7 +3,7 @@
 import functools
 import time
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from vegcube import __version__
-from vegcube.cube.draft import Draft, fingerprint
+from vegcube.cube.draft import Draft
 from vegcube.cube.draft_reading import lazy_draft, tile_with_rim
 from vegcube.cube.errors import DataWarning
 from vegcube.cube.grid import Window
@@ -27,6 +27,7 @@ from vegcube.pipelines.maps import write_maps
 from vegcube.pipelines.progress import track
 
 CUBE, RESULT = "cube.zarr", "result.zarr"
+KEPT_MODELS = f"{PRIVATE}/models"
 
 
 @dataclass
@@ -44,11 +45,15 @@ class Run:
     skipped: list[str] = field(default_factory=list)
     models: list[str] = field(default_factory=list)  # Fingerprints of those that were fitted.
 
+    @functools.cached_property
+    def cube(self) -> Draft:
+        """The draft of `cube.zarr`."""
+        with uncollected():
+            return self.inputs.draft(self._store(CUBE), self._attributes)
+
     def ingest(self) -> Draft:
         """Read the inputs into `cube.zarr`."""
-        with uncollected():
-            cube = self.inputs.draft(self._store(CUBE), self._attributes)
-        self._work("Ingest", CUBE, cube)
+        cube = self._work("Ingest", CUBE, self.cube)
         summaries = list(cube.summaries())
         for found, key in (self.notes, "notes"), (self.skipped, "skipped"):
             found += sorted({text for summary in summaries for text in summary.get(key, ())})
@@ -57,42 +62,6 @@ class Run:
     def lazy(self, store: str) -> xr.Dataset:
         """A store of this run as a lazy cube, before it is committed."""
         return lazy_draft(self.drafts[store])
-
-    def fit(
-        self, fits: Sequence[tuple[object, Callable[[], Any]]], *, lasting: bool = False
-    ) -> list[Any]:
-        """Fit models, each given as its settings and a function, unless an earlier run has.
-
-        A `lasting` model is kept when new data arrives; others rest on the cube as it is.
-        """
-        from vegcube.models.saving import MANIFEST, load
-
-        cube, kept = self.drafts[CUBE], self.output / PRIVATE / "models"
-        data = fingerprint([cube.tile(window)[0] for window in cube.tiles()])
-        grid = self.inputs.first.grid
-        origin = self.recipe.input_tables(), list(cube.arrays), grid.affine[:6], grid.shape.yx
-        basis = origin if lasting else (data, __version__)
-        names = [fingerprint(basis, settings) for settings, _ in fits]
-        stale = (
-            file for file in kept.names() if self.recipe.retrain or file.split("/")[0] not in names
-        )
-        kept.delete(sorted(stale, key=lambda file: not file.endswith(MANIFEST)))
-        pending = [
-            (kept / name, fit)
-            for name, (_, fit) in zip(names, fits, strict=True)
-            if (kept / name).read(MANIFEST) is None
-        ]
-        self.tasks["fit"] = {"total": len(fits), "done": len(pending)}
-        with self.timed("fit"):
-            for folder, fit in track(pending, len(pending), "Fit") if pending else ():
-                fit().save(str(folder))
-                folder.write("data", data.encode())
-        if any((kept / name).read("data") not in (None, data.encode()) for name in names):
-            self.notes.append(
-                "The model is an earlier run's, from less data; --retrain fits it anew."
-            )
-        self.models += [fingerprint((kept / name).need(MANIFEST)) for name in names]
-        return [load(str(kept / name)) for name in names]
 
     def analyse(self, function: Analysis, settings: object, rim: int = 0) -> xr.Dataset:
         """Map a function over the cube's tiles into `result.zarr`, and give its summaries' totals.

@@ -24,6 +24,10 @@ class ZonesTable(Table):
     def read(self) -> Zones:
         return Zones.read(self.files, self.by, self.layer, guess=True)
 
+    def content(self) -> object:
+        shapes = self.read.shapes
+        return self.read.names.to_csv(), shapes.to_wkb(hex=True).tolist(), shapes.crs
+
 
 def by_zone(
     cubes: Mapping[Any, xr.DataArray], placed: Placed, mask: Any = None, **classes: Any

@@ -50,6 +50,10 @@ class ForecastRecipe(Recipe):
 
     meanings: ClassVar[Mapping[str, str]] = {"cover": "land_use", "population": "population"}
 
+    def other_inputs(self) -> object:
+        others = self.zones and self.zones.content(), self.nino_index().to_dict()
+        return None if self.model.load else others
+
     def plans(self) -> dict[str, Any]:
         source = self.source.plan_series("evi")
         if self.zones:

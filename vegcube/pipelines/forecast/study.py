@@ -15,6 +15,7 @@ from vegcube.cube.storage import Folder
 from vegcube.models.forecast.features import FeatureSet, classes_of, land_use_of
 from vegcube.models.forecast.forecaster import LEAST_YEARS, IndexForecaster
 from vegcube.models.saving import MANIFEST, load
+from vegcube.pipelines.fitting import fit_models
 from vegcube.pipelines.forecast.recipe import ForecastRecipe
 from vegcube.pipelines.sharing import MODEL
 from vegcube.pipelines.stages import CUBE, Run
@@ -48,7 +49,7 @@ class Study:
                 for model in models.values()
             ]
             with warnings.catch_warnings(action="ignore", category=DataWarning):
-                models = dict(zip(models, run.fit(fits, lasting=True), strict=True))
+                models = dict(zip(models, fit_models(run, fits, lasting=True), strict=True))
         land_use = land_use_of(cube)
         classes = _class_names(cube[land_use]) if land_use else {}
         study = cls(models, nino, cube.indexes["time"][held_out], classes, bool(recipe.model.load))

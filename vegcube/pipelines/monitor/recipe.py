@@ -125,6 +125,9 @@ class MonitorRecipe(IndexRecipe):
     def newest_role(self) -> str:
         return f"source{len(self.later) or ''}"
 
+    def other_inputs(self) -> object:
+        return None if self.forecast else [self.zones and self.zones.content()]
+
     def plans(self) -> dict[str, Planned]:
         table = self.around_zones(self.source)
         source = table.plan_series("ndvi")

@@ -18,6 +18,7 @@ from vegcube.models.spatial.choice import BestModel
 from vegcube.models.spatial.kriging import Kriging
 from vegcube.models.spatial.linear import OLS
 from vegcube.models.spatial.plot_model import PlotModel
+from vegcube.pipelines.fitting import fit_models
 from vegcube.pipelines.logs import logger
 from vegcube.pipelines.plots.recipe import MODELS, PlotsRecipe
 from vegcube.pipelines.plots.survey import ZONE, Predictors, complete
@@ -109,7 +110,7 @@ def compared(run: Run, sample: Sample) -> BestModel:
         [data.table.to_csv(), sample.target.tolist(), sample.points.tolist(), coords.crs],
     )
     logger.info("Comparing %d models on %d plots", len(choice.models), len(coords))
-    return run.fit([(settings, lambda: choice.fit(data.table, sample.target, coords))])[0]
+    return fit_models(run, [(settings, lambda: choice.fit(data.table, sample.target, coords))])[0]
 
 
 def _candidates(recipe: PlotsRecipe, sample: Sample, models: dict[str, Any]) -> BestModel:

@@ -21,6 +21,7 @@ from vegcube.models.simulator.estimator import NdviSimulator
 from vegcube.models.simulator.places import classes_on
 from vegcube.models.simulator.records import read_weather, span_of, wanted_days
 from vegcube.models.splits import last_years, nested_split
+from vegcube.pipelines.fitting import fit_models
 from vegcube.pipelines.simulate.recipe import PAPER_VARIABLES, SimulateRecipe
 from vegcube.pipelines.stages import CUBE, Run
 from vegcube.pipelines.steps import Steps, nothing_seen
@@ -98,7 +99,7 @@ class Study:
             )
 
         settings = recipe.model.given(), recipe.holdout, self.steps["smooth"], self.training
-        (model,) = run.fit([((settings, held.values.tolist()), fit)], lasting=True)
+        (model,) = fit_models(run, [((settings, held.values.tolist()), fit)], lasting=True)
         checkpoints.delete(checkpoints.names())
         return dataclasses.replace(study, model=model)
 

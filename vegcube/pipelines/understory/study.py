@@ -13,6 +13,7 @@ from vegcube.cube.draft import fingerprint
 from vegcube.cube.errors import InputError
 from vegcube.models.structure.model import StructureModel
 from vegcube.models.structure.understory import Line
+from vegcube.pipelines.fitting import fit_models
 from vegcube.pipelines.stages import Run
 from vegcube.pipelines.understory.analysis import UNDERSTORY, Analysis, Layers
 from vegcube.pipelines.understory.fieldwork import Canopy, gain_of, in_pavd, lines_of, plots_in_area
@@ -61,7 +62,7 @@ class Study:
         blocks, size = blocks_of(footprints.table.geometry, recipe.sample.block_size)
         footprints.table = footprints.table.assign(block=blocks)
         fits = [_fit(recipe, season, footprints, seen) for season in recipe.seasons]
-        by_season = dict(zip(recipe.seasons, run.fit(fits), strict=True))
+        by_season = dict(zip(recipe.seasons, fit_models(run, fits), strict=True))
 
         names = {season: recipe.map_name(season) for season in recipe.seasons}
         edges = dict.fromkeys(names.values(), _edges(footprints.table[recipe.gedi.variable]))
