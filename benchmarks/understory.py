@@ -115,15 +115,15 @@ def tuning(count=100_000):
 
 
 def skill(*variables):
-    """R² on real footprints, leaving out three of the thirty tiles at a time."""
+    """R² on real footprints, leaving out each of the thirty tiles in turn."""
     table, features = real_footprints()
     bands, tiles = table.filter(regex="^B"), table.tile
     for variable in variables or ("rh95_m", "fhd", "cover"):
         target = table[variable]
         linear = cross_val_predict(
-            LinearRegression(), bands, target, cv=models.block_folds(tiles, 10)
+            LinearRegression(), bands, target, cv=models.block_folds(tiles, 30)
         )
-        model = models.StructureModel(folds=10).fit(features, target, tiles)
+        model = models.StructureModel(folds=30).fit(features, target, tiles)
         r2 = float(models.score(target, linear).r2)
         print(f"{variable}: linear R² {r2:.3f}; {len(model.features_)} features")
         print(model.scores_[["r2", "rmse", "relative_rmse", "coverage"]].round(3), flush=True)

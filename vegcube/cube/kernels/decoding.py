@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vegcube.cube.kernels.compiling import borrowing_callee, filled, given, kernel
+from vegcube.cube.kernels.lanes import WIDTH, load, running_sum, store
 
 
 @kernel(given("uint16", 2), numba.int64, numba.int64, numba.int64, filled("uint16", 2))
@@ -25,7 +26,11 @@ def _add_up_rows(steps: NDArray, start: int, stop: int, left: int, out: NDArray)
         for column in range(start):
             total += steps[row, column]
         source, target = steps[row, start:stop], out[row, left:]
-        for column in range(source.size):
+        for run in range(source.size // WIDTH):
+            sums = running_sum(load(source, run))
+            store(target, run, sums + total)
+            total += sums[WIDTH - 1]
+        for column in range(source.size // WIDTH * WIDTH, source.size):
             total += source[column]
             target[column] = total
 

@@ -20,7 +20,7 @@ WIDTH = 16
 
 Lanes = Any  # They exist only in compiled code.
 
-_BY_WIDTH = types.boolean, types.int32, types.float32, types.float64
+_BY_WIDTH = types.boolean, types.uint8, types.uint16, types.int32, types.float32, types.float64
 _INDEX = ir.IntType(32)
 
 
@@ -155,6 +155,16 @@ def root(call: _Call) -> Any:
 def round_down(call: _Call) -> Any:
     """`round_down(values)` drops fractions."""
     return _llvm(call, "floor")
+
+
+@_function(lambda values: values, _Lanes)
+def running_sum(call: _Call) -> Any:
+    """`running_sum(values)` adds to each whole number those in the lanes before it."""
+    (sums,) = call.arguments
+    for shift in (2**power for power in range(WIDTH.bit_length() - 1)):
+        places = ir.VectorType(_INDEX, WIDTH)([WIDTH + lane - shift for lane in range(WIDTH)])
+        sums = call.builder.add(sums, call.builder.shuffle_vector(sums.type(None), sums, places))
+    return sums
 
 
 def _llvm(call: _Call, name: str) -> Any:
