@@ -3,7 +3,17 @@
 import sys
 from importlib import import_module
 
-USUAL = ["trends", "smoothing", "drought", "ingest", "weather", "monitor", "understory", "plots"]
+USUAL = [
+    "trends",
+    "smoothing",
+    "drought",
+    "ingest",
+    "weather",
+    "monitor",
+    "understory",
+    "plots",
+    "sweep",
+]
 
 for name in sys.argv[1:] or USUAL:
     print(f"\n{name}", flush=True)

@@ -40,10 +40,10 @@ def working(record):
 
 
 def workers(folder):
-    catalog = write_record(folder / "source", 1024)
+    catalog = write_record(folder / "source", 2560, patch=16)
     one, two = (run(catalog, folder / f"on{count}", "--workers", count) for count in (1, 2))
     print(
-        f"1.9 GB: {one[0]:.0f} s on one worker, {two[0]:.0f} s on two ({one[0] / two[0]:.2f}×; "
+        f"12 GB: {one[0]:.0f} s on one worker, {two[0]:.0f} s on two ({one[0] / two[0]:.2f}×; "
         f"{working(one[2]) / working(two[2]):.2f}× without start-up and report)"
     )
 
