@@ -25,7 +25,7 @@ SEASONS = [f"{season}_02_TC{band}" for season in ("SPR", "SUM", "FALL") for band
 LIDAR = [name + figure for name in ("INT", "HT", "CC") for figure in ("MEAN", "STD", "MIN", "MAX")]
 SURVEYS = {
     "Bartlett": {
-        "path": str(FORESTS / "BEF.dat.tab.gz"),
+        "files": str(FORESTS / "BEF.dat.tab.gz"),
         "x": "XUTM",
         "y": "YUTM",
         "target": "ALLBIO02_KGH",
@@ -33,7 +33,7 @@ SURVEYS = {
         "predictors": ["ELEV", "SLOPE", *SEASONS],
     },
     "Moscow Mountain": {
-        "path": str(FORESTS / "moscow_mt_st_joe.csv"),
+        "files": str(FORESTS / "moscow_mt_st_joe.csv"),
         "crs": "EPSG:26911",
         "target": "Total_BA",
         "units": "m²/ha",

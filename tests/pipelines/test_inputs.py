@@ -30,7 +30,7 @@ def test_max_age_is_refused_where_it_could_never_trip(tmp_path):
     pd.DataFrame({"x": [0, 900, 300] * 9, "y": range(0, 2700, 100), "height": range(27)}).to_csv(
         tmp_path / "plots.csv", index=False
     )
-    plots = {"path": str(tmp_path / "plots.csv"), "target": "height"}
+    plots = {"files": str(tmp_path / "plots.csv"), "target": "height"}
     with pytest.raises(vc.InputError, match="remove max_age"):
         vc.run({"job": "plots", "output": str(tmp_path / "out"), "plots": plots, "max_age": 40})
 

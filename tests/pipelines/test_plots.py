@@ -53,8 +53,8 @@ def table(output, name):
 
 
 def with_plots(recipe, folder, change, **options):
-    change(pd.read_csv(recipe["plots"]["path"])).to_csv(folder / "plots.csv", index=False)
-    plots = recipe["plots"] | {"path": str(folder / "plots.csv"), **options}
+    change(pd.read_csv(recipe["plots"]["files"])).to_csv(folder / "plots.csv", index=False)
+    plots = recipe["plots"] | {"files": str(folder / "plots.csv"), **options}
     return recipe | {"plots": plots, "output": str(folder / "out")}
 
 
@@ -90,12 +90,12 @@ def test_plots_and_cells_are_sampled_alike(forest, output):
         for name in source:
             np.testing.assert_allclose(cube[name].values.ravel(), at_cells[name], atol=1e-5)
     points = geopandas.GeoDataFrame(geometry=geopandas.points_from_xy(plots.x, plots.y), crs=CRS)
-    stands = points.sjoin(geopandas.read_file(forest["stands"]["path"]))
+    stands = points.sjoin(geopandas.read_file(forest["stands"]["files"]))
     assert plots.forest_type.tolist() == stands.forest_type.tolist()
 
 
 def test_totals_are_those_of_the_map(forest, output):
-    totals, zones = table(output, "compartments"), geopandas.read_file(forest["zones"]["path"])
+    totals, zones = table(output, "compartments"), geopandas.read_file(forest["zones"]["files"])
     assert (totals.compartment.tolist(), totals.plots.sum()) == (list(range(1, 32)), 130)
     prediction = output.result.prediction.compute()
     (x, y), half = cell_centres(grid_of(prediction)).T, grid_of(prediction).affine.a / 2
@@ -175,7 +175,7 @@ def test_a_dated_satellite_cube_with_classes(small_catalog, tmp_path):
     cover.transpose("y", "x").rio.write_crs(grid_of(ndvi).crs).rio.to_raster(tmp_path / "cover.tif")
     plots = ndvi[::2, ::2].to_dataframe().reset_index()[["x", "y", "ndvi"]].dropna()
     plots["volume"] = 100 * plots.ndvi + 20 * (plots.x > 602_500)
-    given = {"path": plots, "crs": "EPSG:32736", "target": "volume", "plot_radius": 15}
+    given = {"files": plots, "crs": "EPSG:32736", "target": "volume", "plot_radius": 15}
     recipe = {"job": "plots", "output": str(tmp_path / "out"), "plots": given, "source": source}
     output = vc.run(
         recipe | {"predictors": [{"files": str(tmp_path / "cover.tif")}], "model": QUICK}
@@ -214,7 +214,7 @@ def test_mistakes_are_named_in_planning(forest, tmp_path, change, options, messa
 def test_a_swap_that_is_also_a_place_is_found_by_the_imagery(small_catalog, tmp_path):
     latitudes, longitudes = np.linspace([-5.43, 33.91], [-5.45, 33.94], 20).T
     plots = pd.DataFrame({"lon": latitudes, "lat": longitudes, "volume": range(20)})
-    given = {"path": plots, "target": "volume", "plot_radius": 15}
+    given = {"files": plots, "target": "volume", "plot_radius": 15}
     source = {
         "files": str(small_catalog.parent / "*2024-01-01*NDVI.tif"),
         "product": "MOD13Q1",

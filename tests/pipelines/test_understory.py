@@ -64,7 +64,7 @@ def plots(folder, tmp_path):
     def write(**columns):
         table = pd.read_csv(folder / "simulated" / "plots.csv").assign(**columns)
         table.to_csv(tmp_path / "plots.csv", index=False)
-        return {"path": str(tmp_path / "plots.csv")}
+        return {"files": str(tmp_path / "plots.csv")}
 
     return write
 
@@ -192,7 +192,7 @@ def test_a_mask_of_other_codes_is_named(run, tmp_path):
     forest = Forest()
     write_cog(tmp_path / "cover.tif", np.full(forest.shape, 40, "uint8"), forest.grid, 0)
     with pytest.raises(vc.InputError, match="The mask leaves no footprint"):
-        run(mask={"files": str(tmp_path / "cover.tif"), "keep": [10]})
+        run(mask={"files": str(tmp_path / "cover.tif"), "classes": [10]})
 
 
 @pytest.mark.parametrize(
@@ -229,7 +229,7 @@ def test_the_example_recipe_is_valid_with_all_its_options():
     uncommented = [
         line.removeprefix("# ") if "= " in line or line == "# [mask]" else line for line in lines
     ]
-    assert read_recipe(tomllib.loads("\n".join(uncommented))).mask.keep == [10]
+    assert read_recipe(tomllib.loads("\n".join(uncommented))).mask.classes == [10]
 
 
 def test_a_profile_that_overcounts_the_understory_must_be_asked_for(run, folder, tmp_path):

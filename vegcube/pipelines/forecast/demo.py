@@ -8,8 +8,8 @@ import xarray as xr
 from vegcube.pipelines.landscape import SIMULATED, Landscape, write_catalog
 
 
-def write_demo(folder: Path) -> str:
-    landscape = Landscape(shape=(64, 88))
+def write_demo(folder: Path, shape: tuple[int, int] = (64, 88)) -> str:
+    landscape = Landscape(shape=shape)
     cube = landscape.mod13q1()
     write_catalog(folder / "simulated", cube)
     greenness = landscape.ndvi[:23].mean(0)

@@ -1,13 +1,13 @@
 """The forecast's recipe, and how its inputs become the cube that a model sees."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from vegcube.catalog.declarations import Table
 from vegcube.catalog.nino import read_nino
@@ -20,13 +20,13 @@ from vegcube.pipelines.recipe import Location, Recipe, Source, WeatherSource, op
 from vegcube.pipelines.zones import ZonesTable
 
 
-class ModelOptions(options_of(IndexForecaster)):  # type: ignore[misc]
+class ModelOptions(options_of(IndexForecaster, without=["test_share"])):  # type: ignore[misc]
     load: Location | None = None  # A saved model, or an earlier job's output.
-    test_share: float = 0.2
 
 
 class Holdout(Table):
     years: PositiveFloat = 3
+    share: Annotated[float, Field(ge=0, le=0.5)] = 0.2  # Of the blocks of pixels.
     compare: list[FeatureSet] | None = None  # By default, every set that the cube allows.
 
     def dates(self, cube: xr.Dataset) -> NDArray[np.bool_]:

@@ -125,7 +125,9 @@ def _saved(recipe: ForecastRecipe) -> list[IndexForecaster]:
 
 
 def _unfitted(recipe: ForecastRecipe, cube: xr.Dataset) -> list[IndexForecaster]:
-    main = IndexForecaster(**recipe.model.model_dump(exclude={"load"}))
+    main = IndexForecaster(
+        **recipe.model.model_dump(exclude={"load"}), test_share=recipe.holdout.share
+    )
     target, dates = target_of(cube), cube.indexes["time"]
     main.design(cube, target)
     past = cube.isel(time=~recipe.holdout.dates(cube))

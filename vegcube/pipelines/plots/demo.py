@@ -32,7 +32,7 @@ note = '''{SIMULATED} Dead wood rises with stand age, most of all in the east,
 and with slope, most of all in the north. It is less under a green canopy and in dense stock.'''
 
 [plots]
-path = "simulated/plots.csv"
+files = "simulated/plots.csv"
 target = "dead_wood"
 units = "m³/ha"
 plot_radius = {RADIUS}
@@ -45,16 +45,16 @@ files = "simulated/mosaic.tif"
 files = "simulated/dem.tif"
 
 [stands]
-path = "simulated/stands.gpkg"
+files = "simulated/stands.gpkg"
 predictors = ["age", "forest_type"]
 
 [zones]
-path = "simulated/compartments.gpkg"
+files = "simulated/compartments.gpkg"
 by = "compartment"
 """
 
 
-def write_demo(folder: Path, pixel: int = 5) -> str:
+def write_demo(folder: Path, pixel: float = 5) -> str:
     """Write the inputs under `simulated/`, and give the recipe."""
     (inputs := folder / "simulated").mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(7)
@@ -116,8 +116,9 @@ def _placed(shares: NDArray) -> NDArray:
     return (_WEST, _NORTH) + shares * (_WIDTH, -_HEIGHT)
 
 
-def _grid(pixel: int) -> GeoBox:
-    return make_grid((_HEIGHT // pixel, _WIDTH // pixel), (pixel, 0, _WEST, 0, -pixel, _NORTH), CRS)
+def _grid(pixel: float) -> GeoBox:
+    shape = round(_HEIGHT / pixel), round(_WIDTH / pixel)
+    return make_grid(shape, (pixel, 0, _WEST, 0, -pixel, _NORTH), CRS)
 
 
 def _noise(grid: GeoBox, metres: float, random: np.random.Generator) -> NDArray:

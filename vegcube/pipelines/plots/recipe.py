@@ -18,6 +18,7 @@ from vegcube.models.spatial.linear import OLS
 from vegcube.models.spatial.mixed import MixedModel
 from vegcube.models.spatial.networks import DNN, GWDNN
 from vegcube.pipelines.recipe import Located, Recipe, Source, options_of
+from vegcube.pipelines.zones import ZonesTable
 
 if TYPE_CHECKING:
     from vegcube.pipelines.plots.survey import Survey
@@ -45,7 +46,7 @@ KrigingOptions: Any = options_of(Kriging)
 class Columns(Table):
     """A table, and those of its columns that are predictors."""
 
-    path: Located
+    files: Located
     predictors: Sequence[str] = ()
     categories: Sequence[str] = ()
     angles: Sequence[str] = ()
@@ -82,11 +83,6 @@ class Plots(Columns, ReadOptions):
         return _PER_HECTARE.sub("", self.units).removesuffix("/plot")
 
 
-class Zones(Table):
-    path: Located
-    by: str
-
-
 class Choice(Table):
     """Which models are compared, and how."""
 
@@ -119,7 +115,7 @@ class PlotsRecipe(Recipe):
     terrain: Source | None = None
     predictors: Sequence[Source] = ()
     stands: Columns | None = None
-    zones: Zones | None = None
+    zones: ZonesTable | None = None
     resolution: PositiveFloat | None = None
     model: Choice = Choice()
     mixed: MixedOptions = MixedOptions()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import geopandas
 import numpy as np
@@ -103,7 +102,7 @@ class Survey:
         given = recipe.plots
         with in_table("plots"):
             options = {key: getattr(given, key) for key in ("sheet", "decimal", "encoding")}
-            plots = locate(read_table(given.path, **options), given.x, given.y, given.crs)
+            plots = locate(read_table(given.files, **options), given.x, given.y, given.crs)
             plots.index += 1
             target = numbers(plots, given.target).replace(given.missing, np.nan)
             predictors = Predictors.of(plots, given)
@@ -128,10 +127,10 @@ class Survey:
         stands = zones = None
         if recipe.stands:
             with in_table("stands"):
-                stands = _stands(_polygons(recipe.stands.path, crs), recipe.stands)
+                stands = _stands(recipe.stands, crs)
         if recipe.zones:
             with in_table("zones"):
-                zones = _zones(_polygons(recipe.zones.path, crs), recipe.zones.by)
+                zones = _zones(recipe.zones.read, crs)
         name = str(target.name)
         return cls(
             name, target[kept], points, crs, plots, predictors, groups, stands, zones, dropped
@@ -156,25 +155,24 @@ def lacking(dropped: dict[str, int]) -> str:
     return ", ".join(f"{count:,} without {name}" for name, count in dropped.items())
 
 
-def _polygons(path: Any, crs: pyproj.CRS) -> geopandas.GeoDataFrame:
-    table = read_table(path)
+def _stands(columns: Columns, crs: pyproj.CRS) -> Polygons:
+    table = read_table(columns.files)
     if not isinstance(table, geopandas.GeoDataFrame) or not shapely.area(table.envelope).any():
         raise InputError("Give a vector file of polygons, such as a GeoPackage or a shapefile.")
-    if is_local(table.crs) or is_local(crs):
-        missing = "the plots" if is_local(crs) else "the polygons"
-        raise InputError(f"The CRS of {missing} is not known; give it, so that the two can meet.")
-    return table.to_crs(crs)
-
-
-def _stands(table: geopandas.GeoDataFrame, columns: Columns) -> Polygons:
+    shapes = _placed(table.geometry, crs)
     if (predictors := Predictors.of(table, columns)).table.empty:
         raise InputError(f"List predictors, from {', '.join(table.columns.drop('geometry'))}.")
-    return Polygons(table.make_valid().to_numpy(), predictors)
+    return Polygons(shapes, predictors)
 
 
-def _zones(table: geopandas.GeoDataFrame, by: str) -> Polygons:
-    zones = Zones.read(table, column_name(table, by))
+def _zones(zones: Zones, crs: pyproj.CRS) -> Polygons:
     codes = pd.DataFrame({ZONE: np.arange(len(zones.labels), dtype=float)})
-    return Polygons(
-        zones.shapes.to_numpy(), Predictors(codes, {ZONE: zones.labels}, []), zones.notes
-    )
+    names = Predictors(codes, {ZONE: zones.labels}, [])
+    return Polygons(_placed(zones.shapes, crs), names, zones.notes)
+
+
+def _placed(shapes: geopandas.GeoSeries, crs: pyproj.CRS) -> NDArray:
+    if is_local(shapes.crs) or is_local(crs):
+        missing = "the plots" if is_local(crs) else "the polygons"
+        raise InputError(f"The CRS of {missing} is not known; give it, so that the two can meet.")
+    return shapes.to_crs(crs).make_valid().to_numpy()

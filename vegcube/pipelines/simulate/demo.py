@@ -21,10 +21,11 @@ DROUGHT_MONTHS = 1, 2, 3  # Of the last year, in the western half.
 # By IGBP class: NDVI without rain, and what plenty of rain adds.
 _GREENNESS = {2: (0.6, 0.2), 9: (0.3, 0.45), 10: (0.15, 0.55)}
 _UNITS = {"tmin": "degC", "tmax": "degC", "precipitation": "mm/day"}
+_SHAPE = 20, 28
 
 
-def write_demo(folder: Path) -> str:
-    Climate().write(folder / "simulated", last=2050)
+def write_demo(folder: Path, shape: tuple[int, int] = _SHAPE) -> str:
+    Climate(shape=shape).write(folder / "simulated", last=2050)
     return f"""\
 job = "simulate"
 output = "."
@@ -57,7 +58,7 @@ class Climate:
     """Grassland, savanna and forest with a wet season, and a drought in the last year."""
 
     years: tuple[int, int] = (2009, 2024)
-    shape: tuple[int, int] = (20, 28)
+    shape: tuple[int, int] = _SHAPE
     seed: int = 0
 
     @cached_property

@@ -19,7 +19,7 @@ _LAYERS = 5  # Of a map: the prediction, two limits, the dissimilarity and the a
 
 
 def check(recipe: UnderstoryRecipe, template: xr.Dataset) -> int:
-    StructureModel(**recipe.model.given()).selection()
+    StructureModel(**recipe.model.keywords).selection()
     if recipe.gedi.files is not None and not isinstance(recipe.gedi.files, pd.DataFrame):
         find_gedi_files(recipe.gedi.files)
     rehearse(lambda pixel: spectral_features(pixel, recipe.sample.features), template)

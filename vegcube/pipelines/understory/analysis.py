@@ -22,7 +22,7 @@ class Layers:
     """Where a tile of the cube keeps each season's bands, and the mask."""
 
     names: Mapping[str, Mapping[Hashable, Hashable]]
-    keep: list[float] | None
+    classes: list[int] | None
 
     def of(self, role: str, tile: xr.Dataset) -> xr.Dataset:
         return xr.Dataset({own: tile[name] for own, name in self.names[role].items()})
@@ -32,7 +32,7 @@ class Layers:
             return xr.ones_like(next(iter(tile.values())), bool).drop_attrs(deep=False)
         (codes,) = self.of("mask", tile).values()
         present = codes.notnull() & (codes != codes.attrs.get("nodata", np.nan))
-        return present & (codes.isin(self.keep) if self.keep else codes != 0)
+        return present & (codes.isin(self.classes) if self.classes else codes != 0)
 
 
 @dataclass(frozen=True)

@@ -31,10 +31,11 @@ _PASSES = (
     "2021-12-11",
 )  # fmt: skip
 _FILL = -9999
+_SHAPE = 260, 340
 
 
-def write_demo(folder: Path) -> str:
-    Forest().write(folder / "simulated")
+def write_demo(folder: Path, shape: tuple[int, int] = _SHAPE) -> str:
+    Forest(shape).write(folder / "simulated")
     return f"""\
 job = "understory"
 output = "."
@@ -56,7 +57,7 @@ months = [12, 1, 2]
 files = "simulated/gedi"
 
 [plots]
-path = "simulated/plots.csv"
+files = "simulated/plots.csv"
 
 [mask]
 files = "simulated/forest"
@@ -67,7 +68,7 @@ files = "simulated/forest"
 class Forest:
     """Pines whose PAI rises by `gain` in summer."""
 
-    shape: tuple[int, int] = (260, 340)
+    shape: tuple[int, int] = _SHAPE
     gain: float = 0.4
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(11))
 

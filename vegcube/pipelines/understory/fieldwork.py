@@ -50,7 +50,7 @@ def plots_in_area(run: Run) -> geopandas.GeoDataFrame:
     """The plots that lie on the map, with their PAI under our names."""
     options, area = run.recipe.plots, area_of(run)
     with run.noting("[plots]"):
-        table = read_plots(options.path, **options.given(without=("path", *_COLUMNS)))
+        table = read_plots(options.files, **options.given(without=("files", *_COLUMNS)))
     if table.crs is None:
         raise InputError("The plots' coordinates are not degrees; give their crs under [plots].")
     plots = geopandas.GeoDataFrame(geometry=table.geometry.to_crs(LONGITUDE_LATITUDE))

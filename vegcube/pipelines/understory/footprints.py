@@ -122,7 +122,7 @@ def keep_seen(footprints: Footprints, seen: Seen) -> None:
     """Drop the footprints outside the forest or under cloud, and see that enough are left."""
     footprints.keep("mask", seen.flags.forest[footprints.table.index])
     if footprints.table.empty:
-        raise InputError("The mask leaves no footprint; check its file, and the codes to keep.")
+        raise InputError("The mask leaves no footprint; check its file, and its classes.")
     clear = pd.Series(False, footprints.table.index)
     for season in seen.samples:
         labels = footprints.of(season).index

@@ -30,7 +30,6 @@ GROWING, DORMANT, ALONE = "growing", "dormant", "source"
 
 Time = str | int | datetime.date | list[Any] | None
 
-ModelOptions: Any = options_of(StructureModel)
 GediOptions: Any = options_of(read_gedi, without=("aoi", "time"))
 PlotOptions: Any = options_of(read_plots)
 
@@ -60,20 +59,19 @@ class Gedi(GediOptions):
 class Plots(PlotOptions):
     """Field plots, and their columns of PAI."""
 
-    path: Located
+    files: Located
     growing: str = "tree_pai_growing"
     dormant: str = "tree_pai_dormant"
     understory: str = "understory_pai"
 
 
 class Mask(Source):
-    keep: list[float] | None = None  # The codes of forest; by default, all but 0.
+    classes: list[int] | None = None  # The codes of forest; by default, all but 0.
 
 
 class Sampling(Table):
     windows: list[float] = Field(default=[2, 3, 5], min_length=1)
     features: list[str] | None = None
-    block_size: PositiveFloat | None = None  # Metres.
 
     @field_validator("windows")
     @classmethod
@@ -81,6 +79,15 @@ class Sampling(Table):
         if not all(1 <= side <= 99 for side in windows):
             raise ValueError("each window is a number of pixels from 1 to 99.")
         return sorted(set(windows))
+
+
+class ModelOptions(options_of(StructureModel)):  # type: ignore[misc]
+    block_size: PositiveFloat | None = None  # Metres.
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """`StructureModel`'s."""
+        return self.given(without=["block_size"])
 
 
 class Understory(Table):

@@ -55,11 +55,11 @@ class Study:
             gain_of(recipe.understory, plots)  # Objects to too few plots.
 
         run.ingest()
-        layers = Layers(run.inputs.names, recipe.mask and recipe.mask.keep)
+        layers = Layers(run.inputs.names, recipe.mask and recipe.mask.classes)
         places = [table.geometry for table in (footprints.table, plots) if table is not None]
         seen = look(run, layers, pd.concat(places))
         keep_seen(footprints, seen)
-        blocks, size = blocks_of(footprints.table.geometry, recipe.sample.block_size)
+        blocks, size = blocks_of(footprints.table.geometry, recipe.model.block_size)
         footprints.table = footprints.table.assign(block=blocks)
         fits = [_fit(recipe, season, footprints, seen) for season in recipe.seasons]
         by_season = dict(zip(recipe.seasons, fit_models(run, fits), strict=True))
@@ -83,7 +83,7 @@ class Study:
 
 def _fit(recipe: Any, season: str, footprints: Footprints, seen: Seen) -> tuple[str, Callable]:
     """The fingerprint of all that a season's model is fitted on, and the function that fits it."""
-    shots, options, bounds = footprints.of(season), recipe.model.given(), recipe.variable.valid
+    shots, options, bounds = footprints.of(season), recipe.model.keywords, recipe.variable.valid
     samples, target = seen.at(season, shots.index), shots[recipe.gedi.variable]
     table = pd.concat([*samples.values(), target, shots.block], axis=1)
     content = int(pd.util.hash_pandas_object(table).sum())
