@@ -20,7 +20,8 @@ from vegcube.pipelines.kubernetes import operator_client
 LIBRARIES = ("vegcube", "numpy", "pandas", "xarray", "dask", "zarr", "numba", "rasterio", "pyproj")
 
 # Dask has glibc give back all freed memory at once, and each tile would then fault it in again.
-_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
+# Whole tiles still go back: kept, they leave holes that Dask counts against the worker's limit.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**23}
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 
 

@@ -53,7 +53,10 @@ def on_periods(series: xr.DataArray, period: Period, starts: Dates) -> xr.DataAr
         series = series.sortby("time")
         dates = dates.sort_values()
     if axis == "time":
-        return series.assign_coords(time=period.start(dates)).reindex(time=starts)
+        series = series.assign_coords(time=period.start(dates))
+        if series.indexes["time"].equals(starts[: len(dates)]):  # Reindexing would copy it thrice.
+            return series.pad(time=(0, len(starts) - len(dates))).assign_coords(time=starts)
+        return series.reindex(time=starts)
     own = Period.infer(dates) if len(dates) > 1 else Period("year")
     known = series.assign_coords(time=own.end(dates) - pd.Timedelta(days=1))
     if own.days <= period.days:
