@@ -142,6 +142,13 @@ def test_rows_beyond_the_budget_are_sampled_and_the_share_reported(cube):
     assert 0.2 < report["share"] < 0.5
 
 
+@pytest.mark.parametrize(
+    ("available", "rows"), [(1000, 1000), (10**6, 500_000), (5 * 10**7, 10**6), (10**10, 2 * 10**6)]
+)
+def test_the_usual_number_of_rows_stops_growing_with_the_cube(available, rows):
+    assert IndexForecaster(memory="1GB")._afford(available, columns=3) == (rows, False)
+
+
 @pytest.mark.filterwarnings("ignore:.*(GPU|CUDA|[dD]evice).*")
 def test_the_device_passes_through(cube):
     model = IndexForecaster("lag", trees=2, device="cuda").fit(cube)

@@ -41,7 +41,8 @@ LEAST_YEARS = 2  # One for a history, and one to learn and validate with it.
 _VALIDATION_YEARS = 4
 _SAMPLE_ROWS = 250_000  # For tuning and calibration, which happen in one place.
 _LEAST_ROWS = 10
-_AUTO_ROWS, _AUTO_SHARE = 500_000, 0.02  # Neighbouring pixels mostly repeat each other.
+# Neighbouring pixels mostly repeat each other, and the sample has already set the trees' number.
+_AUTO_SHARE, _AUTO_ROWS = 0.02, (500_000, 2_000_000)
 _MOST_TREES = 750
 _IMPORTANCE_ROWS = 20_000
 _RULES = {
@@ -81,8 +82,8 @@ class IndexForecaster(Model):
     trials, tuning_seconds
         The budget for tuning, which runs if either is given.
     rows
-        How many rows to train on: a number, "all", or "auto" for 2% but at least 500,000. Fewer
-        are taken if memory and disk can't hold them.
+        How many rows to train on: a number, "all", or "auto" for 2%, from 500,000 to 2 million.
+        Fewer are taken if memory and disk can't hold them.
     memory
         What each worker may use for training, such as "8GB". By default, 60% of what it has.
     block_size
@@ -263,7 +264,7 @@ class IndexForecaster(Model):
 
     def _afford(self, available: int, columns: int) -> tuple[float, bool]:
         """How many rows to train on, and whether they need external memory."""
-        wishes = {"auto": max(_AUTO_ROWS, _AUTO_SHARE * available), "all": available}
+        wishes = {"auto": np.clip(_AUTO_SHARE * available, *_AUTO_ROWS), "all": available}
         wanted = min(available, wishes[self.rows] if isinstance(self.rows, str) else self.rows)
         budget = Budget.measure(self.memory)
         # On a GPU, external memory would need every batch to be copied there first.
