@@ -344,3 +344,9 @@ def test_damaged_and_absent_files_are_named(tmp_path):
     path.write_bytes(path.read_bytes()[:9000])
     with pytest.raises(vc.ReadError, match=r"cut\.nc is missing, damaged or cut short"):
         vc.open_weather(path)
+
+
+def test_a_scenario_can_run_to_2300():
+    time = pd.date_range("2299-12-01", "2300-01-31", unit="s")
+    weather = vc.open_weather(daily(np.ones((len(time), 2, 2)), time=time), time="2300")
+    assert weather.indexes["time"].equals(time[31:])

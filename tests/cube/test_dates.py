@@ -1,9 +1,11 @@
 import datetime
 
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
+import vegcube as vc
 from vegcube import InputError
 from vegcube.cube.dates import Span, time_axis
 
@@ -48,3 +50,22 @@ def test_spans_select_on_any_calendar():
 def test_bad_time_axes_are_named(labels, message):
     with pytest.raises(InputError, match=message):
         time_axis(xr.DataArray([1, 2], {"time": labels}))
+
+
+@pytest.mark.parametrize(
+    "months",
+    [
+        pd.date_range("1850", "2200-12", freq="MS"),
+        pd.date_range("1950", "2300-12", freq="MS", unit="s"),
+        xr.date_range("1950", "2300-12", freq="MS", calendar="noleap", use_cftime=True),
+    ],
+)
+def test_centuries_of_dates_outlast_the_range_of_nanoseconds(months):
+    years = xr.DataArray(np.arange(len(months)) / 12, {"time": months})
+    assert float(vc.trend(years).slope) == pytest.approx(1, abs=1e-3)
+    np.testing.assert_allclose(vc.smooth(years, steady=True)[:-3], years[:-3], atol=0.01)
+    yearly = vc.composite(years, "year", method="min")
+    assert yearly.values.tolist() == list(range(351))
+    last = months[-1].year
+    assert int(vc.drought_events(-years, threshold=-349.99).onset[0].dt.year) == last
+    assert vc.vci(yearly, reference=f"{last - 2}/{last}")[-3:].values.tolist() == [0, 50, 100]

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -50,12 +51,29 @@ def require_dates(time: pd.Index, purpose: str) -> Dates:
     return time
 
 
+def in_usual_unit(dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """In nanoseconds, unless the dates run past 2262, as some climate scenarios do."""
+    with suppress(pd.errors.OutOfBoundsDatetime):
+        return dates.as_unit("ns")
+    return dates
+
+
+def appended(dates: Dates, more: Dates) -> Dates:
+    """One axis of dates and then another. pandas' `append` would forget a model's calendar."""
+    return type(dates)(dates.append(more))
+
+
 def elapsed(time: pd.Index, since: Any = None) -> NDArray[np.float64]:
     """Days since the first label, or since another; in the labels' units if they are numbers."""
-    if isinstance(time, pd.DatetimeIndex):  # Nanoseconds overflow after 292 years.
-        time = time.as_unit("us")
-    difference = time - (time[0] if since is None else since)
-    return np.asarray(difference / pd.Timedelta(days=1) if is_dated(time) else difference, float)
+    since = time[0] if since is None else since
+    if not is_dated(time):
+        return np.asarray(time - since, float)
+    # In microseconds throughout, since nanoseconds overflow after 292 years.
+    if isinstance(time, pd.DatetimeIndex):
+        difference = time.as_unit("us") - pd.Timestamp(since).as_unit("us")
+    else:
+        difference = time.values - since
+    return np.asarray(difference, "m8[us]") / np.timedelta64(1, "D")
 
 
 @dataclass(frozen=True)
@@ -85,7 +103,7 @@ class Span:
                 f"Cannot read {value!r} as a span of time. Write it year first, like "
                 '"2001/2020", "2020-03-01/2020-10-31" or "2001/..".'
             ) from None
-        span = cls(first.start_time if first else None, last.end_time.floor("D") if last else None)
+        span = cls(_day(first, "start"), _day(last, "end"))
         if span.first and span.last and span.last < span.first:
             raise InputError(f"The span {value!r} ends before it starts; swap its ends.")
         return span
@@ -124,6 +142,11 @@ def _named_period(end: Any) -> pd.Period | None:
     if not (match := re.match(r"\d{4}(-\d\d?){0,2}(?=$|[T ]\d\d:)", text)):
         raise ValueError(text)
     return pd.Period(match[0], "YMD"[match[0].count("-")])
+
+
+def _day(period: pd.Period | None, end: Literal["start", "end"]) -> pd.Timestamp | None:
+    """A period's first or last day, by way of text, since its own stamps end in 2262."""
+    return None if period is None else pd.Timestamp(str(period.asfreq("D", end)))
 
 
 def day_names(dates: Dates) -> NDArray[np.int64]:

@@ -95,7 +95,7 @@ def drought_events(
         field: rows.isel(event=slice(place * most, (place + 1) * most)).assign_coords(numbers)
         for place, field in enumerate(FIELDS)
     }
-    last_days = opens + pd.to_timedelta(ends - begins - 1, "D")
+    last_days = opens + pd.to_timedelta(ends - begins - 1, "D").as_unit("s")
     units = str(index.attrs.get("units", "1"))
     variables = {
         "onset": (_dates_at(found["first"], opens), "first day", None),

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from vegcube.cube.dates import DAYS_PER_YEAR, Dates, elapsed
+from vegcube.cube.dates import DAYS_PER_YEAR, Dates, elapsed, in_usual_unit
 from vegcube.cube.errors import check_choice
 
 _PER_YEAR = {
@@ -103,12 +104,9 @@ class Period:
         starts = self.between(dates.min(), dates.max() + timedelta(days=1.3 * self.days + 2))
         return starts[starts.searchsorted(dates, side="right")]
 
-    def between(self, first: object, last: object) -> Dates:
+    def between(self, first: Any, last: Any) -> Dates:
         """The first day of every period from the one that holds `first` to that of `last`."""
-        ends = self.start(xr.IndexVariable("time", [first, last]).to_index())
-        cftime = isinstance(ends, xr.CFTimeIndex)
-        calendar = ends.calendar if cftime else "standard"
-        days = xr.date_range(ends[0], ends[1], calendar=calendar, use_cftime=cftime)
+        days = _every_day(self.start(_every_day(first, first))[0], last)
         return days[self._days_in(days) == 0]
 
     def _days_in(self, dates: Dates) -> NDArray[np.int64]:
@@ -132,5 +130,12 @@ class Period:
         return day_of_year - length * np.minimum(day_of_year // length, self.per_year - 1)
 
 
+def _every_day(first: Any, last: Any) -> Dates:
+    if calendar := getattr(first, "calendar", None):
+        return xr.date_range(first, last, calendar=calendar, use_cftime=True)
+    days = (pd.Timestamp(end).normalize() for end in (first, last))
+    return in_usual_unit(pd.date_range(*days, unit="s"))
+
+
 def _days(counts: NDArray[np.int64]) -> pd.TimedeltaIndex:
-    return pd.to_timedelta(counts, unit="D")
+    return pd.TimedeltaIndex(counts.astype("m8[D]"))  # In seconds, which force no finer unit.

@@ -10,7 +10,15 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from vegcube.cube.along_time import along_time
-from vegcube.cube.dates import DAYS_PER_YEAR, Dates, Span, elapsed, require_dates, time_axis
+from vegcube.cube.dates import (
+    DAYS_PER_YEAR,
+    Dates,
+    Span,
+    appended,
+    elapsed,
+    require_dates,
+    time_axis,
+)
 from vegcube.cube.errors import InputError
 from vegcube.cube.measurements import with_labels_of, without_fill
 from vegcube.cube.periods import Period
@@ -56,7 +64,7 @@ def join_sensors(
         calendar = Period.infer(old_time)
         if (calendar.start(old_time) == old_time).all():
             added = added[calendar.start(added) == added]
-    time = kept.append(added).rename("time")
+    time = appended(kept, added).rename("time")
 
     days, place = np.unique(shared.dayofyear, return_inverse=True)
     by_day = scipy.sparse.eye_array(len(days), dtype=np.float32, format="csc")[:, place]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from vegcube.cube.dates import Dates, elapsed
+from vegcube.cube.dates import Dates, appended, elapsed
 from vegcube.cube.kernels.steadying import continue_series
 from vegcube.cube.periods import Period
 
@@ -21,7 +21,7 @@ def continued_dates(dates: Dates, count: int) -> Dates:
     calendar = Period.infer(dates)
     last, start = dates[-1], calendar.start(dates[-1:])[0]
     horizon = last + (count + 2) * np.timedelta64(round(calendar.days * 1.1), "D").item()
-    return dates.append(calendar.between(last, horizon)[1 : count + 1] + (last - start))
+    return appended(dates, calendar.between(last, horizon)[1 : count + 1] + (last - start))
 
 
 def plan_steadying(dates: Dates, smoother: Callable[..., None]) -> Callable[..., None]:

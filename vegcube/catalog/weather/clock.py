@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import cftime
@@ -11,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from vegcube.cube.dates import Dates
+from vegcube.cube.dates import Dates, in_usual_unit
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -46,9 +45,7 @@ def dates_of(seconds: ArrayLike, calendar: str) -> Dates:
     if calendar != STANDARD:
         return xr.CFTimeIndex(cftime.num2date(seconds, _UNITS, calendar), name="time")
     dates = pd.DatetimeIndex(np.asarray(seconds, np.int64).astype("M8[s]"), name="time")
-    with suppress(pd.errors.OutOfBoundsDatetime):  # Some scenarios run to 2300.
-        return dates.as_unit("ns")
-    return dates
+    return in_usual_unit(dates)
 
 
 def day_of(seconds: int, calendar: str) -> str:
