@@ -1,6 +1,7 @@
 import shutil
 
 import geopandas
+import numpy as np
 import pandas as pd
 import pystac
 import pytest
@@ -8,6 +9,7 @@ import shapely
 import xarray as xr
 
 import vegcube as vc
+from tests.catalog.simulated import write
 from tests.helpers import loopback_cluster
 from tests.servers import FileServer
 from vegcube.cube import layout
@@ -143,3 +145,20 @@ def test_lost_chunks_are_made_again_and_damaged_ones_are_named(recipe, tmp_path)
     (tmp_path / "out/result.zarr/slope/c/0/0").write_bytes(b"junk" * 9)
     with pytest.raises(OSError, match="slope/c/0/0 is damaged"):
         vc.run(recipe)
+
+
+def test_a_default_that_is_written_out_is_something_new(recipe, tmp_path):
+    area = shapely.box(*vc.run(recipe).cube.rio.transform_bounds("EPSG:4326"))
+    geopandas.GeoSeries([area], crs=4326).to_file(tmp_path / "zones.geojson")
+    recipe["zones"] = {"files": tmp_path / "zones.geojson"}  # They make steadying the default.
+    assert "provisional" in vc.run(recipe).result.coords
+    assert "provisional" not in vc.run(recipe | {"smooth": {"steady": False}}).result.coords
+
+
+def test_a_new_file_that_cannot_be_read_is_something_new(recipe, tmp_path):
+    for year in range(2001, 2011):
+        write(tmp_path / f"ndvi_{year}-01-01.tif", np.full((1, 2, 2), year % 7 / 10, "float32"))
+    recipe["source"] = {"files": tmp_path / "ndvi_*.tif", "time": "2001/2010", "on_error": "skip"}
+    assert not vc.run(recipe).record["skipped"]
+    (tmp_path / "ndvi_2010-07-01.tif").write_bytes(b"<html>Please log in</html>")
+    assert "ndvi_2010-07-01.tif" in vc.run(recipe).record["skipped"][0]

@@ -17,9 +17,11 @@ def state_of(run: Run, files: list[str]) -> str | None:
     ours = (*files, KEPT_MODELS)
     return fingerprint(
         __version__,
-        recipe.model_dump(exclude={"cluster"}),
+        # A key that is left out may follow from others, and so differ from its default.
+        recipe.model_dump(exclude={"cluster", "retrain"}, exclude_unset=True),
         others,
         run.inputs.notes(),
+        run.inputs.skipped(),
         run.inputs.template.attrs,
         [task.fingerprint for task in run.cube.tasks],
         sorted(file for file in run.output.sizes().items() if file[0].startswith(ours)),
