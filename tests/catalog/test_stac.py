@@ -185,7 +185,7 @@ def test_gaps_in_a_catalogue_are_named(tmp_path):
         "No scene for 2 16-day periods: 2020-02-02 to 2020-03-04.",
         "Some of the 2 tiles are absent in 1 16-day period: 2020-01-17 to 2020-02-01.",
         "The source starts on 2020-01-01, later than asked.",
-        "The source is stale: its last scene is of 2020-03-05, 301 days short of 2020-12-31.",
+        "The source is stale: its last scene is of 2020-03-05.",
     ]
 
 

@@ -7,8 +7,11 @@ import vegcube as vc
 from tests.catalog.simulated import write
 from tests.catalog.simulated_weather import daily
 from vegcube.catalog.lazy import lazy_cube
+from vegcube.catalog.weather.plan import plan_weather
+from vegcube.cube.storage import Folder
 from vegcube.pipelines.freshness import freshness
 from vegcube.pipelines.inputs import Inputs
+from vegcube.pipelines.period_means import PeriodMeans
 from vegcube.pipelines.recipe import Source
 
 
@@ -50,3 +53,35 @@ def test_no_two_dates_of_files_are_merged_unasked(tmp_path, dates, period):
     assert str(plan.period) == period
     found = lazy_cube(plan, together=True).ndvi.squeeze().to_series().dropna()
     assert found.to_dict() == dict(zip(dates, values, strict=True))
+
+
+def test_means_of_weather_are_whole_in_the_long_tiles_of_a_thin_area(tmp_path):
+    longitude = 10 + np.arange(1100) / 100
+    rain = np.broadcast_to(longitude, (31, 2, 1100))
+    weather = plan_weather(daily(rain, "pr", "mm", latitude=[50, 49.99], longitude=longitude))
+    inputs = Inputs({"rain": PeriodMeans.whole(weather, vc.Period("month"))})
+    draft = inputs.draft(Folder.at(tmp_path), {})
+    assert draft.chunks["x"] == 1100
+    list(draft.work())
+    draft.commit()
+    np.testing.assert_allclose(vc.open_cube(tmp_path).precipitation, rain[:1], rtol=1e-6)
+
+
+def test_scenes_five_days_apart_are_smoothed_over_seven_of_them(tmp_path):
+    dates = pd.date_range("2020", "2024-06", freq="5D")
+    noise = np.random.default_rng(0).normal(0.5, 0.05, (len(dates), 2, 2)).astype("float32")
+    source = {"files": write(tmp_path / "ndvi.tif", noise), "dates": list(dates)}
+    output = vc.run({"job": "monitor", "output": tmp_path / "out", "source": source})
+    # Seven points and a parabola leave √(1/3) of white noise; seven days would leave 0.9.
+    assert float(output.result.smoothed.sel(time=dates).std()) < 0.62 * noise.std()
+    assert "Most day periods have no scene" in output.record["notes"][0]
+    assert b"over 35D" in output.folder.need("report.html")
+
+
+def test_years_are_not_smoothed_into_trends(tmp_path):
+    dates = pd.date_range("2005", periods=6, freq="YS")
+    noise = np.random.default_rng(0).normal(0.5, 0.05, (6, 20, 20)).astype("float32")
+    source = {"files": write(tmp_path / "ndvi.tif", noise), "dates": list(dates)}
+    result = vc.run({"job": "monitor", "output": tmp_path / "out", "source": source}).result
+    np.testing.assert_array_equal(result.smoothed, noise)
+    assert float((abs(result.category) == 2).mean()) < 0.07

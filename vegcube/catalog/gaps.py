@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+import numpy as np
 import pandas as pd
 
 from vegcube.cube.dates import Span
@@ -19,6 +20,12 @@ def missing_periods(days: pd.DatetimeIndex, calendar: Period) -> pd.DatetimeInde
 
 def on_periods(days: pd.DatetimeIndex, calendar: Period) -> list[str]:
     missing = missing_periods(days, calendar)
+    if len(missing) > len(days):  # Such as daily periods of scenes that are five days apart.
+        longest = np.diff(days).argmax()
+        return [
+            f"Most {calendar} periods have no scene. The longest wait for one is from "
+            f"{days[longest]:%Y-%m-%d} to {days[longest + 1]:%Y-%m-%d}."
+        ]
     return [f"No scene for {_in_words(missing, calendar)}."] if len(missing) else []
 
 
@@ -41,11 +48,9 @@ def on_ends(days: pd.DatetimeIndex, span: Span, calendar: Period) -> list[str]:
     if span.first and days[0] - span.first > slack:
         sentences.append(f"The source starts on {days[0]:%Y-%m-%d}, later than asked.")
     today = pd.Timestamp.now().normalize()
-    if (wanted := min(span.last or today, today)) - days[-1] > slack:
-        sentences.append(
-            f"The source is stale: its last scene is of {days[-1]:%Y-%m-%d}, "
-            f"{(wanted - days[-1]).days} days short of {wanted:%Y-%m-%d}."
-        )
+    if min(span.last or today, today) - days[-1] > slack:
+        # A count of days would be news to every daily run, which would then draw all again.
+        sentences.append(f"The source is stale: its last scene is of {days[-1]:%Y-%m-%d}.")
     return sentences
 
 

@@ -186,7 +186,7 @@ def plan_scenes(
     if request.quality and product.quality and not decoder.rules:
         plan.notes.append(
             f"The source has no {product.quality[0].layer} layer, so clouds are not masked. "
-            "Add that layer, or say quality=None."
+            'Add that layer, or say quality=None (in a recipe, quality = "none").'
         )
     if (values := len(plan.time) * grid.height * grid.width) > MOST_VALUES:
         raise InputError(

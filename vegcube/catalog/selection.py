@@ -66,7 +66,11 @@ def _check_offered(name: str, product: Product, offered: list[str]) -> None:
         return
     if name in INDICES:
         lacking = " and ".join(band for band in INDICES[name].bands if band not in offered)
-        raise InputError(f"{name} needs {lacking}, but the source has only {', '.join(offered)}.")
+        ready = [one for one in choices if one in INDICES]
+        raise InputError(
+            f"{name} needs {lacking}, but the source has only {', '.join(offered)}."
+            + (f" Ask for another index, such as {ready[0]!r}." if ready else "")
+        )
     raise InputError(f"The source has no band {name!r}. {suggest(name, choices)}")
 
 

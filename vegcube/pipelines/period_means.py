@@ -1,6 +1,7 @@
 """Daily weather averaged over periods as it is read, since its days would be huge."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ from vegcube.cube.periods import Period
 if TYPE_CHECKING:
     from vegcube.catalog.weather.plan import WeatherPlan
 
-_WINDOW_SIDE = 512  # A multiple of every chunk's side.
+_WINDOW_SIDE = 512  # Or the least number of whole chunks that covers as much.
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ class PeriodMeans:
 
     def tasks(self, chunks: Chunks) -> list[Task]:
         daily, names = self.daily.tasks(chunks), list(self.template.data_vars)
+        shape = [chunks[axis] * math.ceil(_WINDOW_SIDE / chunks[axis]) for axis in "yx"]
         tasks = []
         for start in range(0, len(self.edges), chunks["time"]):
             edges = self.edges[start : start + chunks["time"]]
@@ -111,7 +113,7 @@ class PeriodMeans:
                 for task in daily
                 if ((task.dates.start < edges[:, 1]) & (edges[:, 0] < task.dates.stop)).any()
             ]
-            for window in Window(0, 0, *self.grid.shape).split(_WINDOW_SIDE, _WINDOW_SIDE):
+            for window in Window.whole(self.grid).split(*shape):
                 parts = [task for task in during if task.window.clip(window)]
                 inputs = fingerprint(
                     [task.fingerprint for task in parts],

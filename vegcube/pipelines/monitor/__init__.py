@@ -23,11 +23,11 @@ def check(recipe: MonitorRecipe, template: xr.Dataset) -> int:
         raise InputError("[mask] is a map of classes; name those that count, as in classes = [12].")
     if recipe.forecast:
         open_forecast(recipe, template)
-    return bytes_per_pixel(functools.partial(analyse, recipe.steps()), template)
+    return bytes_per_pixel(functools.partial(analyse, recipe.steps(template)), template)
 
 
 def perform(run: Run) -> Report:
-    steps = run.recipe.steps()
+    steps = run.recipe.steps(run.inputs.template)
     run.ingest()
     return publish(run, run.analyse(functools.partial(analyse, steps), steps))
 

@@ -45,9 +45,12 @@ def findings(districts: Districts) -> list[str]:
         return ["No zone is in its growing months with a recent clear view.", left_out]
     zones = words.count(len(growing), "growing zone" if left_out else "zone")
     last = districts.period.end(pd.DatetimeIndex(growing.time)).max() - pd.Timedelta(days=1)
+    verdict = f"{f'{len(dry):,}' if len(dry) else 'None'} of {zones}"
+    verdict += " are" if len(dry) > 1 else " is"
+    if len(growing) == 1:
+        verdict = f"{labels[growing.zone.iloc[0]]} is{' not' * dry.empty}"
     sentences = [
-        f"{f'{len(dry):,}' if len(dry) else 'None'} of {zones} {'are' if len(dry) > 1 else 'is'} "
-        f"in vegetation deficit in the three months to {words.days(last, last)}."
+        f"{verdict} in vegetation deficit in the three months to {words.days(last, last)}."
     ]
     for _, row in dry[:3].iterrows():
         severe = row.severe_days > 0

@@ -8,6 +8,7 @@ from vegcube.cube.condition import CLASS_NAMES, STRESSED_BELOW
 from vegcube.cube.periods import Period
 from vegcube.pipelines.report import words
 from vegcube.pipelines.report.maps import TRENDS
+from vegcube.pipelines.stages import Run
 
 _CLEAR_ENOUGH = 0.5  # A date speaks for the area if it has a VCI on this much of the usual part.
 _TESTS = {
@@ -144,17 +145,20 @@ def trends_in_words(trends: pd.DataFrame, index: str) -> pd.DataFrame:
     )
 
 
-def method(recipe: Any, reference: dict[str, Any], area: float) -> dict[str, str]:
-    smooth, trend = recipe.smooth, recipe.trend
+def method(run: Run, reference: dict[str, Any], area: float) -> dict[str, str]:
+    recipe, trend = run.recipe, run.recipe.trend
+    smooth = recipe.smooth.model_copy(update=recipe.steps(run.inputs.template)["smooth"])
     window = f"{smooth.window} dates" if isinstance(smooth.window, int) else smooth.window
     envelope = ", upper envelope" if smooth.envelope else ""
     curve = f"Savitzky-Golay of order {smooth.order} over {window}"
-    if smooth.method == "whittaker":
+    if smooth.window == 1:
+        curve = "None"
+    elif smooth.method == "whittaker":
         fixed = isinstance(smooth.penalty, int | float)
         curve = "Whittaker, with " + (
             f"a penalty of {smooth.penalty:g}" if fixed else "each pixel's penalty by V-curve"
         )
-    steady = "; the latest dates steadied by the usual season" * recipe.steps()["smooth"]["steady"]
+    steady = "; the latest dates steadied by the usual season" * smooth.steady
     period = reference.get("reference_period")
     extremes = f"each {period} period of the year" if period else "all dates"
     years = f"{reference['reference_first']} to {reference['reference_last']}"

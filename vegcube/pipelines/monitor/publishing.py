@@ -101,7 +101,7 @@ def publish(run: Run, totals: xr.Dataset) -> Report:
         headline,
         [*sentences, findings.on_trend(trends, index, span, recipe.trend)],
         sections,
-        findings.method(recipe, reference, float(totals.area)) | further.method(run, maps, index),
+        findings.method(run, reference, float(totals.area)) | further.method(run, maps, index),
         {
             "latest_date": f"{now.time:%Y-%m-%d}",
             "area_km2": float(totals.area),

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from pydantic import Field, model_validator
 
 from vegcube.catalog.declarations import Table
@@ -13,14 +15,16 @@ from vegcube.catalog.plan import Plan
 from vegcube.catalog.planned import Planned
 from vegcube.catalog.providers import Provider
 from vegcube.cube.anomalies import anomaly
-from vegcube.cube.dates import Span
+from vegcube.cube.dates import Span, elapsed
 from vegcube.cube.errors import InputError
 from vegcube.cube.events import drought_events
 from vegcube.cube.health import tci, vhi
+from vegcube.cube.lengths import usual_step
 from vegcube.cube.periods import Period
 from vegcube.cube.phenology import seasons
 from vegcube.cube.precipitation import spi
 from vegcube.cube.sensors import join_sensors
+from vegcube.cube.smoothing import DEFAULT_WINDOW
 from vegcube.pipelines.period_means import PeriodMeans
 from vegcube.pipelines.recipe import (
     Location,
@@ -48,6 +52,7 @@ _NEEDS = {
     "mask": "zones",
     "forecast": "zones",
 }
+_LONGEST_STEP = 16  # Days. Seven longer ones would flatten a season.
 _MARGIN = 0.02  # Degrees around the zones, so that the pixels on their edges are read.
 
 
@@ -156,7 +161,8 @@ class MonitorRecipe(IndexRecipe):
             plans["mask"] = cover if cover.is_static else _retired(cover)
         return plans
 
-    def steps(self) -> Steps:
+    def steps(self, cube: xr.Dataset | None = None) -> Steps:
+        """The keywords of each step that runs; with `cube`, fitted to its dates."""
         running = [
             step for step in ("join_sensors", "tci", "vhi", "spi") if getattr(self, _NEEDS[step])
         ]
@@ -166,6 +172,8 @@ class MonitorRecipe(IndexRecipe):
         steps = super().steps() | {step: getattr(self, step).given() for step in running}
         # A bulletin is about the latest dates.
         steps["smooth"].setdefault("steady", bool(self.zones))
+        if cube and self.smooth.method == "savgol" and "window" not in steps["smooth"]:
+            steps["smooth"] = _smoothing_for(cube) | steps["smooth"]
         for step in {"tci", "anomaly"} & set(steps) if self.vci.reference else ():
             steps[step].setdefault("reference", self.vci.reference)
         if self.vci3m or self.zones or self.drought_events:
@@ -178,6 +186,19 @@ class MonitorRecipe(IndexRecipe):
             return source
         box = self.zones.read.shapes.to_crs(4326).total_bounds + _MARGIN * np.array([-1, -1, 1, 1])
         return source.but(aoi=box.clip([-180, -90] * 2, [180, 90] * 2).tolist())
+
+
+def _smoothing_for(cube: xr.Dataset) -> dict[str, Any]:
+    """The window and order, where the default ones don't suit how often there are scenes."""
+    time = cube.indexes["time"]
+    period = Period.infer(time)
+    # Smoothing across years would hide droughts, and make noise pass the test for a trend.
+    if period.per_year == 1:
+        return {"window": 1, "order": 0}
+    # Where most periods have no scene, seven of them would hold little but filled gaps.
+    seen = time.difference(pd.DatetimeIndex(cube.attrs.get("missing_periods", [])))
+    step = min(usual_step(elapsed(seen)), _LONGEST_STEP)
+    return {"window": f"{DEFAULT_WINDOW * step:g}D"} if step > 1.5 * period.days else {}
 
 
 def _retired(plan: Plan) -> Plan:
