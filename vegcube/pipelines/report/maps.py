@@ -45,6 +45,7 @@ TRENDS = {
 
 _MAP_PIXELS = 640
 _WIDE = 0.3  # Height over width.
+_THINNEST = 1 / 16  # A thinner area is drawn wider than it is, or it would be a mere line.
 _KILOMETRES_PER_DEGREE = 111.2
 
 
@@ -83,6 +84,7 @@ class Mapper:
         ).bounds
         self._stretch = 1 / math.cos(math.radians((south + north) / 2)) if self._crs else 1
         shape = np.array([(north - south) * self._stretch, east - west])
+        shape = shape.clip(_THINNEST * shape.max())
         self._aspect = shape[0] / shape[1]
         rows, columns = np.ceil(shape / shape.max() * side).astype(int).tolist()
         self.view = GeoBox.from_bbox(
@@ -173,9 +175,13 @@ class Mapper:
         values = np.ma.masked_invalid(self.north_up(data))
         picture = scale.to_rgba(values, bytes=True)
         picture[self.covered & values.mask] = 255 * np.array(to_rgba(NO_DATA))
-        axes.imshow(picture, extent=self._extent, aspect=self._stretch, interpolation="nearest")
-        for axis, sides in (axes.xaxis, "EW"), (axes.yaxis, "NS"):
-            axis.set_major_locator(MaxNLocator(4))
+        axes.imshow(picture, extent=self._extent, aspect="auto", interpolation="nearest")
+        axes.set_box_aspect(self._aspect)
+        for axis, sides, slimness in (
+            (axes.xaxis, "EW", self._aspect),
+            (axes.yaxis, "NS", 1 / self._aspect),
+        ):
+            axis.set_major_locator(MaxNLocator(4 if slimness < 1 / _WIDE else 1, min_n_ticks=1))
             axis.set_major_formatter(functools.partial(_bearing, sides) if self._crs else "{x:.0f}")
         axes.tick_params(labelsize=8)
         self._scale_bar(axes)
