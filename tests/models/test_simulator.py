@@ -15,7 +15,7 @@ from benchmarks.simulate_skill import flux_sites
 from tests.helpers import loopback_cluster, no_computing
 from vegcube import DataWarning, InputError, models, vci
 from vegcube.models import NdviSimulator, day_of_year_mean, sensitivity, skill
-from vegcube.models.kernels.memory import remember
+from vegcube.models.kernels.memory import remember, running_mean
 from vegcube.models.simulator import bilstm, streaming, training
 from vegcube.models.simulator.classes import sample_places
 from vegcube.pipelines.simulate.demo import Climate
@@ -343,3 +343,12 @@ def test_on_real_flux_sites_it_beats_the_day_of_year_mean(real_data):
     simulated = NdviSimulator().fit(weather, history, classes).predict(weather)
     medians = skill(held, simulated, day_of_year_mean(history)).median()
     assert medians.r2 >= medians.baseline_r2 + 0.03
+
+
+@pytest.mark.parametrize("days", [1, 30, 360])
+def test_running_means_equal_those_of_pandas(days):
+    random = np.random.default_rng(0)
+    series = random.normal(280, 9, (200, 21)).astype(np.float32)
+    series[random.random(series.shape) < 0.01] = np.nan
+    running_mean(series, days, found := np.empty_like(series[days:]))
+    np.testing.assert_allclose(found, pd.DataFrame(series).rolling(days).mean()[days:], rtol=1e-6)

@@ -1,5 +1,6 @@
 """What vegetation remembers of the weather."""
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,3 +28,19 @@ def remember(series: NDArray, rates: NDArray, days: NDArray, out: NDArray) -> No
         for store in range(len(rates)):
             for column in range(levels.shape[1]):
                 out[row, store, column] = levels[store + 1, column]
+
+
+@kernel(given("float32", 2), numba.int64, filled("float32", 2))
+def running_mean(series: NDArray, days: int, out: NDArray) -> None:
+    """The mean of the last `days` rows of (day, series), from that row on; NaN near a gap."""
+    totals, counts = np.zeros((2, series.shape[1]))
+    for day, entering in enumerate(series):
+        for column, value in enumerate(entering):
+            totals[column] += value if np.isfinite(value) else 0
+            counts[column] += np.isfinite(value)
+        if day >= days:
+            means = out[day - days]
+            for column, value in enumerate(series[day - days]):
+                totals[column] -= value if np.isfinite(value) else 0
+                counts[column] -= np.isfinite(value)
+                means[column] = totals[column] / days if counts[column] == days else np.nan

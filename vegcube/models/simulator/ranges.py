@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from vegcube.cube.along_time import along_time
 from vegcube.cube.errors import InputError
+from vegcube.models.kernels.memory import running_mean
 
 _FARTHEST = 3  # Training ranges from its mean.
 
@@ -91,12 +92,11 @@ class WeatherRange:
 
 def _spans(values: NDArray, usual: NDArray) -> tuple[NDArray, ...]:
     """The days, the means of unbroken months up to each, and those of years less the `usual`."""
-    seen = np.isfinite(values)
-    totals, counts = np.where(seen, values, 0).cumsum(0, float), seen.cumsum(0, np.int32)
+    values = np.ascontiguousarray(values, np.float32)
 
     def means(days: int) -> NDArray:
-        whole = counts[days:] - counts[:-days] == days
-        return np.where(whole, (totals[days:] - totals[:-days]) / days, np.nan)
+        running_mean(values, days, out := np.empty_like(values[days:]))
+        return out
 
     return values, means(30), means(360) - usual  # The shortest year of any calendar.
 

@@ -1,5 +1,6 @@
 """The data path of both architectures: weather and NDVI on the same places and days."""
 
+import functools
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,7 +60,9 @@ def read_weather(weather: Any, variables: Sequence[str] | None = None) -> xr.Dat
         weather = weather.to_dataset()
     if not isinstance(weather, xr.Dataset):
         raise InputError("Give the weather as a Dataset or a table, with a name for each variable.")
-    days = require_dates(time_axis(weather), "Weather").floor("D")
+    days = require_dates(time_axis(weather), "Weather")
+    # Only one date is floored: a climate model's calendar does them one by one, in Python.
+    numbers, fractions = np.divmod(elapsed(days, days[:1].floor("D")[0]), 1)
     dated = [
         str(name)
         for name, data in weather.items()
@@ -73,19 +76,20 @@ def read_weather(weather: Any, variables: Sequence[str] | None = None) -> xr.Dat
                 f"The model needs {name!r}, which this weather lacks. {suggest(name, dated)} "
                 "Or fit the model on only the variables that both have."
             )
-    step = usual_step(np.sort(elapsed(days))) if len(days) > 1 else 1
-    if days.has_duplicates or step != 1:
+    steps = np.diff(numbers := np.sort(numbers))
+    step = usual_step(numbers) if len(days) > 1 else 1
+    if not steps.all() or step != 1:
         raise InputError(
             "The weather must have one value a day, but it has "
-            + ("several" if days.has_duplicates else f"one every {step:g} days")
+            + (f"one every {step:g} days" if steps.all() else "several")
             + "; open daily or hourly data with open_weather()."
         )
     series = [without_fill(weather[name]) for name in variables or dated]
     weather = xr.Dataset({data.name: data for data in xr.broadcast(*series)})
-    weather = weather.assign_coords(time=days)
+    weather = weather.assign_coords(time=days.floor("D")) if fractions.any() else weather
     weather = weather if days.is_monotonic_increasing else weather.sortby("time")
     days = weather.indexes["time"]
-    if len(holes := np.flatnonzero(np.diff(elapsed(days)) > FILLED_DAYS + 1)):
+    if len(holes := np.flatnonzero(steps > FILLED_DAYS + 1)):
         warnings.warn(
             f"The weather skips from {days[holes[0]]!s:.10} to {days[holes[0] + 1]!s:.10} (gaps "
             f"over {FILLED_DAYS} days: {len(holes)}). The streaming model takes those days as "
@@ -177,13 +181,12 @@ def fill_days(weather: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def wanted_days(given: Dates, dates: Any, period: str | Period | None) -> tuple[Dates, NDArray]:
     """The labels of the dates asked for, and the row of `Days` that each is read on."""
-    labels, rows = given, Days.of(given).rows
+    labels, rows = given, np.rint(elapsed(given)).astype(np.int64)
     if period is not None:
         period = Period.of(period)
         if period.days > _LONGEST_STEP:
             raise InputError(f"One day can't stand for a {period}; composite() a finer result.")
-        labels = period.between(given[0], given[-1])
-        middles = (elapsed(labels, given[0]) + elapsed(period.end(labels), given[0]) - 1) // 2
+        labels, middles = _middles(period, getattr(given, "calendar", ""), given[0], given[-1])
         inside = (middles >= 0) & (middles <= rows[-1])
         labels, rows = labels[inside], middles[inside].astype(np.int64)
     if isinstance(dates, str | int | slice | tuple | Span | None) or np.ndim(dates) == 0:
@@ -201,6 +204,16 @@ def wanted_days(given: Dates, dates: Any, period: str | Period | None) -> tuple[
     if not kept.any():
         raise InputError(f"The weather runs from {span_of(given)}; ask for dates inside that.")
     return labels[kept].rename("time"), rows[kept]
+
+
+@functools.lru_cache(16)
+def _middles(period: Period, calendar: str, first: Any, last: Any) -> tuple[Dates, NDArray]:
+    """The periods of a span, and the days from its start to their middles. Every tile asks.
+
+    `calendar` keeps apart spans that compare as equal.
+    """
+    labels = period.between(first, last)
+    return labels, (elapsed(labels, first) + elapsed(period.end(labels), first) - 1) // 2
 
 
 def span_of(dates: Dates) -> str:

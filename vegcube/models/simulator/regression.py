@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 
 
 def waves(phase: NDArray, count: int) -> NDArray[np.float32]:
-    """A constant, then the cosine and sine of each harmonic of the year, as (day, wave)."""
-    angles = 2 * np.pi * phase[:, None] * harmonic_numbers(count)
-    return np.where(np.arange(2 * count + 1) % 2, np.sin(angles), np.cos(angles)).astype(np.float32)
+    """A constant, then the sine and cosine of each harmonic of the year, as (day, wave)."""
+    turns = np.vander(np.exp(2j * np.pi * phase), count + 1, increasing=True)
+    parts = np.stack([turns.imag, turns.real], 2, dtype=np.float32)
+    return parts.reshape(len(phase), -1)[:, 1:]
 
 
 def harmonic_numbers(count: int) -> NDArray[np.int64]:
