@@ -13,7 +13,7 @@ from sklearn.model_selection import ShuffleSplit
 
 from vegcube.cube.errors import InputError
 from vegcube.cube.metres import in_metres
-from vegcube.models.scores import conformal_quantile, score
+from vegcube.models.scores import conformal_quantile, error_terms, scores_from_sums
 from vegcube.models.spatial.base import Floats
 from vegcube.models.splits import Fold, block_folds, spatial_blocks
 from vegcube.models.tuning import each_task
@@ -62,10 +62,11 @@ class Comparison:
         return conformal_quantile((rows.predicted - rows.observed).abs() / deviation, level)
 
     def _scores(self, by: list[str]) -> pd.DataFrame:
-        def scored(rows: pd.DataFrame) -> pd.Series:
-            return score(rows.observed, rows.predicted)[SCORES].to_pandas()
-
-        return self.held_out.groupby(by, sort=False)[["observed", "predicted"]].apply(scored)
+        rows = self.held_out
+        terms = error_terms(rows.observed, rows.predicted).to_dataframe().set_axis(rows.index)
+        sums = terms.groupby([rows[name] for name in by], sort=False).sum()
+        scores = scores_from_sums(sums.reset_index(drop=True).to_xarray())
+        return scores[SCORES].to_dataframe().set_axis(sums.index)
 
 
 def compare_models(
