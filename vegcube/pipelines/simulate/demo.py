@@ -24,8 +24,8 @@ _UNITS = {"tmin": "degC", "tmax": "degC", "precipitation": "mm/day"}
 _SHAPE = 20, 28
 
 
-def write_demo(folder: Path, shape: tuple[int, int] = _SHAPE) -> str:
-    Climate(shape=shape).write(folder / "simulated", last=2050)
+def write_demo(folder: Path, shape: tuple[int, int] = _SHAPE, last: int = 2050) -> str:
+    Climate(shape=shape).write(folder / "simulated", last)
     return f"""\
 job = "simulate"
 output = "."
@@ -46,7 +46,7 @@ product = "MCD12Q1"
 
 [scenario]
 files = "simulated/scenario.nc"
-keep = "2025/2050"
+keep = "2025/{last}"
 
 [smooth]
 window = 5
