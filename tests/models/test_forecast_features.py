@@ -1,3 +1,5 @@
+import cloudpickle
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import vegcube as vc
 from vegcube import models
 from vegcube.models.boosting.training import MISSING
 from vegcube.models.forecast.features import Design
-from vegcube.models.forecast.rows import TESTING, Sampler, survey
+from vegcube.models.forecast.rows import TESTING, Blocks, Sampler, survey
 from vegcube.models.forecast.timeline import on_periods
 
 SIXTEEN_DAYS = vc.Period("16-day")
@@ -119,3 +121,18 @@ def test_a_predictor_on_other_dates_is_never_known_early(name):
         ends, SIXTEEN_DAYS, starts
     )
     assert 0 <= delay.min(skipna=False) <= delay.max() <= max(own.days + 1, 16)
+
+
+def test_tasks_share_the_blocks_instead_of_each_carrying_them(simulate):
+    cube = simulate(years=2, shape=(64, 64)).chunk(y=16, x=16)
+    design = Design.of(cube, "evi", "lag", 1)
+    sampler = Sampler(design, Blocks(1, 1, np.zeros((1000, 1000), np.int8)), 0.1)
+    sizes = []
+
+    def measuring(graph, keys, **options):
+        sizes.extend(len(cloudpickle.dumps(task)) for task in graph.__dask_graph__().values())
+        return dask.get(graph, keys, **options)
+
+    with dask.config.set(scheduler=measuring):
+        sampler.gather(design.tiles(cube))
+    assert sum(size > 10**6 for size in sizes) == 1

@@ -116,8 +116,9 @@ class Sampler:
 
     def gather(self, tiles: Tiles) -> Sample:
         """All the sampled rows in one place."""
-        whole = dask.delayed(self._whole)
-        return Sample.joined(dask.compute(*map(whole, tiles.each())))
+        # As a value of its own, it goes to a worker once: its blocks grow with the area.
+        whole, sampler = dask.delayed(Sampler._whole), dask.delayed(self, traverse=False)
+        return Sample.joined(dask.compute(*(whole(sampler, tile) for tile in tiles.each())))
 
     def _squares(self, tile: Tile) -> Iterator[tuple[Tile, NDArray, NDArray]]:
         """Pieces of a tile, the part that each pixel belongs to, and which values are drawn."""
