@@ -1,4 +1,5 @@
 import datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -256,3 +257,12 @@ def test_a_folder_with_brackets_and_a_jobs_output_inside(tmp_path):
     write(folder / "out/ndvi_2020-02-05.tif", HALF)
     for paths in folder, folder / "*.tif":
         assert days(vc.open_files(paths)) == DATES[:1]
+
+
+def test_a_tiff_that_is_cut_anywhere_is_named(tmp_path):
+    path = Path(write(tmp_path / "ndvi.tif", HALF, driver="COG"))
+    content = path.read_bytes()
+    for size in range(3, len(content) - 8, 37):
+        path.write_bytes(content[:size])
+        with pytest.raises(vc.ReadError, match="missing, damaged or cut short"):
+            vc.open_files(path).compute()

@@ -75,7 +75,8 @@ class Array:
         if self.dims == ("y", "x"):  # An undated map is read as a single date.
             values = values.reshape(values.shape[-2:])
         scratch = np.empty(self.chunks, self.dtype)  # Fresh memory costs more than the copy.
-        for key, inside, _ in self.pieces(region):
+        for key, inside, part in self.pieces(region):
+            assert not any(axis.start for axis in part), f"{key} would have two writers"
             chunk = np.asarray(values[inside])
             if chunk.shape != self.chunks:
                 scratch[...] = self.fill

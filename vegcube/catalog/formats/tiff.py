@@ -2,7 +2,9 @@
 
 import bisect
 import functools
+import math
 import re
+import struct
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -36,8 +38,11 @@ class Tiff:
             self._page: Any = pages.first
             # Without nodata, GDAL looks through all the images for a mask.
             others: list[Any] = [] if "GDAL_NODATA" in self._page.tags else list(pages)
-        except (tifffile.TiffFileError, IndexError) as error:
+        except (tifffile.TiffFileError, IndexError, struct.error) as error:
             raise OSError(str(error)) from None
+        # Tags that are cut off are passed over, and the file would then seem to lack a CRS.
+        if max(self._page.dataoffsets, default=math.inf) > self._page.parent.filehandle.size:
+            raise OSError("its pixels lie past its end")
         self._masks = [page for page in others if page.is_mask and not page.is_reduced]
 
     def tag_spans(self) -> list[Span]:
