@@ -33,7 +33,7 @@ _KINDS = {
     str: "text",
     ByteSize: "text",
     datetime.date: "date",
-    Any: "see meaning",
+    Any: "text",
     **dict.fromkeys(_LISTS, "list"),
     **dict.fromkeys((dict, collections.abc.Mapping, Secret), "table"),
 }
