@@ -36,7 +36,7 @@ def read_plots(
 ) -> geopandas.GeoDataFrame:
     """Read plots from a text table, a spreadsheet or a vector file, as points.
 
-    Rows without a position are left out, with a warning. See `read_table` for the last options.
+    Rows without a position are left out, with a warning.
 
     Parameters
     ----------
@@ -46,6 +46,8 @@ def read_plots(
     crs
         That of the coordinates. Degrees are taken as WGS 84. Other numbers without a CRS, and any
         with `crs="local"`, are metres on a grid of the survey's own.
+    sheet, decimal, encoding
+        A spreadsheet's sheet, the decimal mark and a text's encoding, where they can't be told.
     """
     plots = locate(read_table(path, sheet=sheet, decimal=decimal, encoding=encoding), x, y, crs)
     if lost := int(plots.geometry.isna().sum()):

@@ -71,8 +71,15 @@ def tci(
 ) -> Data:
     """Place each land surface temperature between its period's hottest (0) and coolest (100).
 
-    The options are those of `vci`, with `noise` in K or °C.
+    Parameters
+    ----------
+    reference, period
+        As for `vci`.
+    noise
+        TCI is NaN where the extremes are no further apart than this, in K or °C.
 
+    Examples
+    --------
     >>> years = xr.date_range("2001", periods=3, freq="YS")
     >>> tci(xr.DataArray([300, 310, 305], {"time": years})).values.tolist()
     [100.0, 0.0, 50.0]
@@ -84,6 +91,11 @@ def vhi(vci: xr.DataArray, tci: xr.DataArray, *, weight: float = 0.5) -> xr.Data
     """The Vegetation Health Index on VCI's dates: `weight` × VCI + (1 − `weight`) × TCI.
 
     TCI on another calendar is brought to VCI's. VHI is NaN where either is.
+
+    Parameters
+    ----------
+    weight
+        VCI's share of the index.
     """
     if not (isinstance(weight, Real) and 0 <= weight <= 1):
         raise InputError(f"weight is VCI's share, from 0 to 1, like 0.5; not {weight!r}.")

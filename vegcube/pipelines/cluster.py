@@ -28,15 +28,20 @@ _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 class Cluster(Table):
     """A recipe's [cluster]. If it says nothing, the active client or Dask's threads do the work."""
 
-    scheduler: str | None = None  # The address of a cluster that is running.
-    gateway: bool | str = False  # Dask Gateway: the one in Dask's configuration, or an address.
-    kubernetes: bool = False  # The Dask operator, with workers like the pod that we run in.
-    workers: PositiveInt | None = None  # To start there, or else on this machine.
-    threads: PositiveInt = 1  # Of each worker.
-    memory: ByteSize | None = None  # Of each worker.
-    # Gateway's cluster options, or fields of the workers' pods. They may hold keys.
+    scheduler: str | None = None  #: The address of a cluster that is running.
+    #: Start a cluster from Dask Gateway: the one in Dask's configuration, or an address.
+    gateway: bool | str = False
+    #: Start a cluster from the Dask operator, with workers like the pod that the job runs in.
+    kubernetes: bool = False
+    workers: PositiveInt | None = None  #: How many to start there, or else on this machine.
+    threads: PositiveInt = 1  #: The threads of each worker, here or on Kubernetes.
+    #: Each worker's memory: by default a share of this machine's, or "4GiB" on Kubernetes.
+    memory: ByteSize | None = None
+    #: Gateway's cluster options, or fields of the workers' pods. They may hold keys, so `run.json`
+    #: leaves them out.
     options: Secret[dict[str, Any]] = Secret({})
-    idle_timeout: PositiveFloat = 300  # Seconds by which a cluster may outlive a killed client.
+    #: The seconds by which a Gateway or Kubernetes cluster may outlive a killed run.
+    idle_timeout: PositiveFloat = 300
 
     @field_validator("memory")
     @classmethod

@@ -83,23 +83,36 @@ def options_of(function: Callable[..., Any], without: Collection[str] = ()) -> A
 class Source(Table):
     """An input of a job: the arguments of `open_stac` or of `open_files`."""
 
-    stac: Catalogue = None
-    files: Located = None
+    stac: Catalogue = None  #: A provider's name, an API's URL or a catalogue. Give this or `files`.
+    files: Located = None  #: A file, a folder, a glob, or a list of them.
+    #: A product's name, or a table that declares one. By default, the one that the files are named
+    #: after.
     product: str | dict[str, Any] | None = None
-    index: str | None = None
-    bands: list[str] | None = None
+    index: str | None = None  #: The index to read, such as "ndvi".
+    bands: list[str] | None = None  #: Further bands, indices or QA layers, or the quality "weight".
+    #: A vector file, or [west, south, east, north] in degrees. Pixels outside are missing.
     aoi: Located = None
+    #: A span such as "2001/2020". With an open end, "2001/..", each run follows new data.
     time: str | int | datetime.date | list[Any] | None = None
+    #: The grid's CRS, such as "EPSG:32613". By default, the source's own.
     crs: str | int | None = None
+    #: The side of a pixel, in the units of the CRS. By default, the source's own.
     resolution: float | None = None
+    #: "day", "week", "8-day", "dekad", "half-month", "16-day", "month" or "year". By default the
+    #: product's own, and dekads for Sentinel-2. Other dates get the calendar that they follow, or
+    #: days if that would merge any two.
     period: str | None = None
+    #: Keep good and marginal pixels, only good ones, or with "none" all.
     quality: Quality = "usable"
+    #: By default "average" onto a coarser grid, and else "nearest".
     resampling: Resampling | None = None
-    composite: Method = "mean"
-    on_error: OnError = "raise"
-    collection: str | None = None
+    composite: Method = "mean"  #: How the scenes of one period are combined.
+    on_error: OnError = "raise"  #: With "skip", go on without a scene that can't be read.
+    collection: str | None = None  #: The STAC collection's id, where the product doesn't tell it.
+    #: The date of each band or file, as a list or a text file, where their names hold none.
     dates: Any = None
-    layers: list[str] | None = None
+    layers: list[str] | None = None  #: What each unnamed band of a file is, in order.
+    #: Sentinel-2's processing baseline, such as "04.00", where the files' names don't hold it.
     baseline: str | None = None
 
     @field_validator("dates")
@@ -178,12 +191,20 @@ class Source(Table):
 class WeatherSource(Source):
     """An input of weather: the arguments of `open_weather`."""
 
+    #: The variables to read. By default, those that the job uses and the source allows.
     variables: list[str] | None = None
+    #: The source's own name for a variable, such as `{ precipitation = "Regen" }`.
     names: dict[str, str] | None = None
+    #: The source's units for a variable, such as `{ precipitation = "mm/day" }`.
     units: dict[str, str] | None = None
+    #: One label along a further dimension, or the values that STAC items' properties must have.
     select: dict[str, Any] | None = None
+    #: What each value stands for, if the dates don't tell: "3h", "day", "dekad" or "month".
     step: str | None = None
+    #: What rain and radiation are summed over, if the source doesn't tell: "ending", "starting",
+    #: "since-midnight" or "per-day".
     accumulation: str | None = None
+    #: A duration such as "8h" to add to the stamps, which gives local days.
     shift: str | None = None
 
     def plan(self, *, like: Plan | None = None, index: str | None = None) -> Any:
@@ -212,14 +233,16 @@ def with_bands(plan: Plan, bands: Iterable[str]) -> Plan:
 class Recipe(Table):
     """The keys of every job."""
 
-    job: str
-    output: Location
-    title: str | None = None
-    note: str | None = None  # Stands at the top of the report.
+    job: str  #: The job's name. It must stand above any table.
+    output: Location  #: A new or empty folder, an earlier run's, or `s3://bucket/prefix`.
+    title: str | None = None  #: The report's title.
+    note: str | None = None  #: A line that stands at the top of the report.
+    #: Refuse a job whose stores, at 80% of their uncompressed size, would not fit on the disk.
     check_disk: bool = True
-    retrain: bool = False  # Fit models again, although an earlier run has.
-    max_age: Any = None  # Of the newest data, such as "40D". A number counts days.
-    cluster: Cluster = Cluster()
+    retrain: bool = False  #: Fit models again, although an earlier run has.
+    #: A duration such as "40D", or a number of days. Older data is published with exit status 4.
+    max_age: Any = None
+    cluster: Cluster = Cluster()  #: Where the work runs. By default, on this machine's threads.
 
     @field_validator("max_age")
     @classmethod

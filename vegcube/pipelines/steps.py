@@ -22,10 +22,13 @@ VciOptions: Any = options_of(vci)
 
 
 class IndexRecipe(Recipe):
-    source: Source
+    source: Source  #: The record of an index, by default NDVI.
+    #: Gap filling and smoothing. In a bulletin, `steady` is on by default.
     smooth: SmoothOptions = SmoothOptions()
+    #: The Vegetation Condition Index. Here its `reference` is always a span; for the simulate job,
+    #: it is by default the training years.
     vci: VciOptions = VciOptions()
-    trend: TrendOptions = TrendOptions()
+    trend: TrendOptions = TrendOptions()  #: The trend of the smoothed index.
 
     @field_validator("*")
     @classmethod

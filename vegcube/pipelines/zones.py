@@ -16,9 +16,11 @@ from vegcube.pipelines.stages import Run
 
 
 class ZonesTable(Table):
-    files: Located
+    files: Located  #: A vector file of polygons.
+    #: The column, or columns, that name the zones. By default, one of text that tells them all
+    #: apart.
     by: str | Annotated[list[str], Field(min_length=1)] | None = None
-    layer: str | None = None
+    layer: str | None = None  #: The layer, where the file has several.
 
     @functools.cached_property
     def read(self) -> Zones:

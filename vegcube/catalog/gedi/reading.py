@@ -73,6 +73,8 @@ def read_gedi(
         the steps of the cumulative profile instead, so that each leaf counts once.
     crs
         That of a table's coordinates, if they are not degrees.
+    collection
+        The STAC collection's id, where it is not the provider's usual one.
     """
     check_choice("beams", beams, get_args(Beams))
     check_choice("profile", profile, get_args(Profile))

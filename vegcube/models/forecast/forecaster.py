@@ -94,6 +94,8 @@ class IndexForecaster(Model):
         XGBoost's device for training, such as "cuda".
     timeout
         How many seconds a worker waits for the others before it takes them for lost.
+    seed
+        Fixes the random draws.
     """
 
     def __init__(

@@ -59,6 +59,8 @@ class NdviSimulator(Model):
         Stop after so many epochs (8, 10) that don't improve on the last fifth of each record.
     max_minutes
         A limit on training, for all classes together. The result then depends on the machine.
+    seed
+        Fixes the random draws.
     """
 
     places_: places.Known

@@ -62,7 +62,7 @@ class PlotMap(Model):
 
 
 class BestModel(RegressorMixin, Model):
-    """Compare `PlotModel`s, fit each on all plots, and predict with the winner.
+    """Compare each `PlotModel`, fit it on all plots, and predict with the winner.
 
     A fit has the `comparison_`, the fitted `models_`, and the names `best_` and `mapped_`. The
     latter is the best of the `mappable` ones, by default all; `map_` is its `PlotMap`.

@@ -54,6 +54,12 @@ class GWR(SpatialModel):
     ----------
     bandwidth
         A count of neighbours if `adaptive`, and else a distance. By default, that of least AICc.
+    kernel
+        How a point's weight falls with its distance.
+    adaptive
+        Whether the bandwidth is a count of neighbours, and not a distance.
+    alpha
+        The level of significance for the local coefficients.
     """
 
     def __init__(

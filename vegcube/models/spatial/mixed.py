@@ -33,6 +33,8 @@ class MixedModel(LinearModel):
     slopes
         The predictors, by name or position, whose slopes also vary among the outermost groups.
         `effects_covariance_` is that of the groups' intercepts and slopes.
+    method
+        Restricted or plain maximum likelihood.
     """
 
     def __init__(

@@ -29,6 +29,17 @@ class DNN(SpatialModel):
     Training ends when a `validation` share of the rows has not improved for `patience` epochs;
     `history_` is their MAE. MAE aims at the median, which would make totals of a skewed variable
     too low, so predictions are then shifted to have the mean of the data.
+
+    Parameters
+    ----------
+    hidden
+        The units of each hidden layer.
+    dropout, learning_rate, batch_size
+        The share of units dropped in training, Adam's learning rate, and the rows in a batch.
+    epochs, patience, validation
+        The most epochs, how many may pass with no gain, and the share of the rows that judges it.
+    seed
+        Fixes the random draws.
     """
 
     def __init__(
@@ -96,6 +107,19 @@ class GWDNN(DNN):
 
     The network for w sees the distances to at most `anchors` of the plots. Training is as for the
     `DNN`, and starts from the OLS fit. `intercept_` and `coef_` are w × α at each point.
+
+    Parameters
+    ----------
+    hidden, spatial
+        The units of each hidden layer, in the networks for α and for w.
+    anchors
+        The most plots whose distances the network for w sees.
+    dropout, learning_rate, batch_size
+        The share of units dropped in training, Adam's learning rate, and the rows in a batch.
+    epochs, patience, validation
+        The most epochs, how many may pass with no gain, and the share of the rows that judges it.
+    seed
+        Fixes the random draws.
     """
 
     def __init__(

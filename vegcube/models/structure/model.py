@@ -52,6 +52,8 @@ class StructureModel(Model):
         The share of new footprints that the prediction interval is to hold.
     max_rows
         The most footprints that an SVR is fitted on.
+    seed
+        Fixes the random draws.
 
     Attributes
     ----------

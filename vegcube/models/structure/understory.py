@@ -67,7 +67,7 @@ def understory_density(
 ) -> Any:
     """Growing less dormant PAVD, less k. Negative values are errors, and are left to be seen.
 
-    From two `StructureModel.map`s, whose intervals are at `level`, the result has all their
+    From two maps of `StructureModel`, whose intervals are at `level`, the result has all their
     layers. Its interval takes the errors of the two seasons and of k as independent.
 
     >>> understory_density(1.5, 0.75, 0.25)

@@ -21,32 +21,37 @@ from vegcube.pipelines.zones import ZonesTable
 
 
 class ModelOptions(options_of(IndexForecaster, without=["test_share"])):  # type: ignore[misc]
-    load: Location | None = None  # A saved model, or an earlier job's output.
+    #: A saved model or an earlier job's output, to use in place of all the other keys.
+    load: Location | None = None
 
 
 class Holdout(Table):
-    years: PositiveFloat = 3
-    share: Annotated[float, Field(ge=0, le=0.5)] = 0.2  # Of the blocks of pixels.
-    compare: list[FeatureSet] | None = None  # By default, every set that the cube allows.
+    years: PositiveFloat = 3  #: The last years, on which nothing is trained or tuned.
+    share: Annotated[float, Field(ge=0, le=0.5)] = 0.2  #: The share of the blocks of pixels.
+    #: The other feature sets to score. By default, all that the inputs allow.
+    compare: list[FeatureSet] | None = None
 
     def dates(self, cube: xr.Dataset) -> NDArray[np.bool_]:
         return last_years(cube.indexes["time"], self.years)
 
 
 class Nino(Table):
-    files: Location
+    files: Location  #: NOAA's text file.
 
 
 class ForecastRecipe(Recipe):
-    source: Source
+    source: Source  #: What to forecast as `index`, by default EVI, and more predictors as `bands`.
+    #: Another product to predict from.
     predictors: list[Source] = []  # noqa: RUF012 (pydantic copies it)
-    cover: Source | None = None
+    cover: Source | None = None  #: Land use, as one map or one a year. Its first band is used.
+    #: Population, as one map or one a year. Its first band is used.
     population: Source | None = None
-    weather: WeatherSource | None = None
-    nino: Nino | None = None
+    weather: WeatherSource | None = None  #: Weather, which is averaged over each period.
+    nino: Nino | None = None  #: The Niño 3.4 index.
+    #: Districts, which are ranked by the share that is expected under stress.
     zones: ZonesTable | None = None
-    model: ModelOptions = ModelOptions()
-    holdout: Holdout = Holdout()
+    model: ModelOptions = ModelOptions()  #: The forecaster.
+    holdout: Holdout = Holdout()  #: What the models are scored on.
 
     meanings: ClassVar[Mapping[str, str]] = {"cover": "land_use", "population": "population"}
 

@@ -57,39 +57,44 @@ _MARGIN = 0.02  # Degrees around the zones, so that the pixels on their edges ar
 
 
 class EventOptions(options_of(drought_events)):  # type: ignore[misc]
+    #: The index whose droughts are found.
     index: Literal["vci3m", "vci", "vhi", "tci", "spi"] = "vci3m"
 
 
 class BulletinZones(ZonesTable):
-    # The growing months. By default, each zone's own.
+    #: The growing months. By default, each zone's own.
     months: Annotated[list[Annotated[int, Field(ge=1, le=12)]], Field(min_length=1)] | None = None
 
 
 class Mask(Source):
-    classes: list[int] | None = None  # Those that count. Without them, the map holds shares.
+    #: The classes that count. Without them, the map holds shares from 0 to 1.
+    classes: list[int] | None = None
 
 
 class Forecast(Table):
-    output: Location
+    output: Location  #: The output of a forecast job for the same index.
 
 
 class MonitorRecipe(IndexRecipe):
+    #: A later sensor, which is calibrated to the record and then continues it.
     later: list[Source] = []  # noqa: RUF012 (pydantic copies it)
-    temperature: Source | None = None
-    rain: WeatherSource | None = None
+    temperature: Source | None = None  #: Land surface temperature, for TCI and VHI.
+    rain: WeatherSource | None = None  #: Precipitation, for SPI.
+    #: Districts, for which the report becomes a drought bulletin.
     zones: BulletinZones | None = None
-    mask: Mask | None = None
-    forecast: Forecast | None = None
+    mask: Mask | None = None  #: What counts in the zones' figures. Its latest map is used.
+    forecast: Forecast | None = None  #: A forecast to show in the bulletin.
 
-    join_sensors: JoinOptions = JoinOptions()
+    join_sensors: JoinOptions = JoinOptions()  #: The calibration of later sensors.
+    #: The Temperature Condition Index. Its `reference` is by default that of VCI.
     tci: TciOptions = TciOptions()
-    vhi: VhiOptions = VhiOptions()
-    spi: SpiOptions = SpiOptions()
-    # These run only if their table is there, even empty.
+    vhi: VhiOptions = VhiOptions()  #: The Vegetation Health Index.
+    spi: SpiOptions = SpiOptions()  #: The Standardised Precipitation Index.
+    #: Adds anomalies, even if it is empty. Its `reference` is by default that of VCI.
     anomaly: AnomalyOptions | None = None
-    vci3m: Options | None = None
-    drought_events: EventOptions | None = None
-    seasons: SeasonOptions | None = None
+    vci3m: Options | None = None  #: Adds the three-month VCI. It has no keys.
+    drought_events: EventOptions | None = None  #: Adds drought events, even if it is empty.
+    seasons: SeasonOptions | None = None  #: Adds growing seasons, even if it is empty.
 
     meanings: ClassVar[Mapping[str, str]] = {
         "temperature": "temperature",

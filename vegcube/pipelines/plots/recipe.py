@@ -47,19 +47,21 @@ class Columns(Table):
     """A table, and those of its columns that are predictors."""
 
     files: Located
-    predictors: Sequence[str] = ()
-    categories: Sequence[str] = ()
-    angles: Sequence[str] = ()
-    missing: Sequence[float] = (-9999,)
+    predictors: Sequence[str] = ()  #: The columns to predict from, of numbers or of text.
+    categories: Sequence[str] = ()  #: The predictors whose numbers are classes.
+    angles: Sequence[str] = ()  #: The predictors in degrees. One named aspect needs no listing.
+    missing: Sequence[float] = (-9999,)  #: The numbers that stand for a gap.
 
 
 class Plots(Columns, ReadOptions):
-    target: str
-    units: str = ""
-    # What the target is an amount for. By default a hectare, if the units say so, and else none.
+    target: str  #: The column to model and map.
+    units: str = ""  #: The target's units, for the report.
+    #: What the target is an amount for. By default "hectare" if the units say so, and else "none",
+    #: which gives no totals.
     per: Literal["hectare", "plot", "none"] | None = None
+    #: The plots' radius in metres. Rasters are averaged over this disc.
     plot_radius: PositiveFloat | None = None
-    groups: str | None = None
+    groups: str | None = None  #: The column of the mixed model's groups, if there are no zones.
 
     @model_validator(mode="after")
     def _known_area(self) -> Self:
@@ -86,15 +88,19 @@ class Plots(Columns, ReadOptions):
 class Choice(Table):
     """Which models are compared, and how."""
 
-    compare: list[str] = Field(default=list(MODELS), min_length=1)
-    stepwise: bool = True
+    compare: list[str] = Field(default=list(MODELS), min_length=1)  #: The models to compare.
+    stepwise: bool = True  #: Choose predictors by stepwise regression.
+    #: The largest variance inflation that a predictor may have.
     vif: float = Field(default=10, gt=1)
+    #: The lowest prediction. "auto" is 0, unless some plot is negative.
     minimum: float | Literal["auto"] = "auto"
-    repeats: int = Field(default=5, ge=1)
-    folds: int = Field(default=5, ge=2)
+    repeats: int = Field(default=5, ge=1)  #: How many random 80/20 splits are scored.
+    folds: int = Field(default=5, ge=2)  #: How many folds of spatial blocks are scored.
+    #: The side of a block in metres. By default, the largest that gives five for each fold.
     block_size: PositiveFloat | None = None
+    #: The share of new plots that the map's interval is to hold.
     level: float = Field(default=0.9, gt=0, lt=1)
-    seed: int = Field(default=0, ge=0)
+    seed: int = Field(default=0, ge=0)  #: Fixes the splits and the networks' random draws.
 
     @field_validator("compare")
     @classmethod
@@ -105,25 +111,30 @@ class Choice(Table):
 
 
 class Residuals(Table):
-    neighbours: int = Field(default=8, ge=1)
+    neighbours: int = Field(default=8, ge=1)  #: How many nearest plots Moran's I uses.
+    #: The correlogram's step in metres. By default there are about ten.
     step: PositiveFloat | None = None
 
 
 class PlotsRecipe(Recipe):
-    plots: Plots
+    plots: Plots  #: The field plots.
+    #: Imagery, by default as seven indices of its visible bands. Dates are averaged.
     source: Source | None = None
-    terrain: Source | None = None
-    predictors: Sequence[Source] = ()
+    terrain: Source | None = None  #: A DEM, which gives elevation, slope and aspect.
+    predictors: Sequence[Source] = ()  #: Any other raster, of values or of classes.
+    #: Polygons whose columns are predictors, at the plots and on the map.
     stands: Columns | None = None
+    #: Compartments: the map's outline, its totals, and the mixed model's groups.
     zones: ZonesTable | None = None
+    #: The side of the map's cells in metres. By default, a cell has a plot's area.
     resolution: PositiveFloat | None = None
-    model: Choice = Choice()
-    mixed: MixedOptions = MixedOptions()
-    gwr: GwrOptions = GwrOptions()
-    dnn: DnnOptions = DnnOptions()
-    gwdnn: GwdnnOptions = GwdnnOptions()
-    kriging: KrigingOptions = KrigingOptions()
-    residuals: Residuals = Residuals()
+    model: Choice = Choice()  #: Which models are compared, and how.
+    mixed: MixedOptions = MixedOptions()  #: The mixed model.
+    gwr: GwrOptions = GwrOptions()  #: Geographically weighted regression.
+    dnn: DnnOptions = DnnOptions()  #: The neural network.
+    gwdnn: GwdnnOptions = GwdnnOptions()  #: The geographically weighted neural network.
+    kriging: KrigingOptions = KrigingOptions()  #: Ordinary kriging of the plots' values.
+    residuals: Residuals = Residuals()  #: The tests for spatial pattern in the residuals.
 
     @model_validator(mode="after")
     def _known_plot_size(self) -> Self:

@@ -19,13 +19,13 @@ ModelOptions: Any = options_of(NdviSimulator)
 
 
 class Holdout(Table):
-    years: PositiveInt = 2  # The last that have both weather and NDVI.
-    share: Annotated[float, Field(ge=0, le=0.5)] = 0.2  # Of the blocks of pixels.
+    years: PositiveInt = 2  #: The last years that have both weather and NDVI.
+    share: Annotated[float, Field(ge=0, le=0.5)] = 0.2  #: The share of the blocks of pixels.
 
 
 class Scenario(WeatherSource):
-    adjust: bool = True  # Remove its bias against the training weather.
-    keep: str | int | None = None  # The span of the results. By default, all.
+    adjust: bool = True  #: Remove its bias against the training weather.
+    keep: str | int | None = None  #: The span of the results. By default, all.
 
     def weather(self) -> WeatherSource:
         names = self.model_fields_set - {"adjust", "keep"}
@@ -33,12 +33,18 @@ class Scenario(WeatherSource):
 
 
 class SimulateRecipe(IndexRecipe):
+    #: Interpolate weather onto the source's grid, or average NDVI onto the weather's.
     grid: Literal["source", "weather"] = "source"
+    #: The weather to learn from. All its years are simulated. By default its variables are those of
+    #: `tmin`, `tmax`, `precipitation`, `pressure`, `shortwave` and `day_length` that the scenario
+    #: has too; `tmean` stands in for a missing extreme.
     weather: WeatherSource
+    #: IGBP classes, such as MCD12Q1's. Without it, all pixels are one class.
     cover: Source | None = None
+    #: A climate model's run, with three years in common with the weather.
     scenario: Scenario | None = None
-    model: ModelOptions = ModelOptions()
-    holdout: Holdout = Holdout()
+    model: ModelOptions = ModelOptions()  #: The simulator.
+    holdout: Holdout = Holdout()  #: What only judges the model.
 
     meanings: ClassVar[Mapping[str, str]] = {"source": "ndvi", "cover": "land_cover"}
 

@@ -37,16 +37,16 @@ PlotOptions: Any = options_of(read_plots)
 class Season(Table):
     """When a season is: a span, months over several years, or both."""
 
-    time: Time = None  # By default, the source's.
-    months: list[int] | None = None
-    gedi_time: Time = None  # For footprints from a longer span than the imagery.
-    files: Located = None  # Imagery of its own, such as a ready composite.
+    time: Time = None  #: A span of dates. By default, the source's.
+    months: list[int] | None = None  #: The months of every year in that span.
+    gedi_time: Time = None  #: A span for the footprints, if it is longer than the imagery's.
+    files: Located = None  #: Imagery of its own, such as a ready composite.
 
 
 class Gedi(GediOptions):
-    files: Located = None
-    stac: Catalogue = None
-    variable: str = "pavd"
+    files: Located = None  #: L2B granules, or a table of footprints. Give this or `stac`.
+    stac: Catalogue = None  #: A catalogue of granules, such as "nasa-cmr".
+    variable: str = "pavd"  #: What to map: "pavd", "pai", "cover", "fhd" or "height".
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -60,17 +60,21 @@ class Plots(PlotOptions):
     """Field plots, and their columns of PAI."""
 
     files: Located
-    growing: str = "tree_pai_growing"
-    dormant: str = "tree_pai_dormant"
+    growing: str = "tree_pai_growing"  #: The column of the tree layer's PAI in the growing season.
+    dormant: str = "tree_pai_dormant"  #: The column of the tree layer's PAI in the dormant season.
+    #: The column of the understory's PAI in the growing season, if there is one.
     understory: str = "understory_pai"
 
 
 class Mask(Source):
-    classes: list[int] | None = None  # The codes of forest; by default, all but 0.
+    #: The classes that count. Without them, the map holds shares from 0 to 1.
+    classes: list[int] | None = None
 
 
 class Sampling(Table):
+    #: The sides in pixels of the windows, of which validation picks one.
     windows: list[float] = Field(default=[2, 3, 5], min_length=1)
+    #: The bands and indices to choose from. By default, 10 bands and 21 indices.
     features: list[str] | None = None
 
     @field_validator("windows")
@@ -91,21 +95,23 @@ class ModelOptions(options_of(StructureModel)):  # type: ignore[misc]
 
 
 class Understory(Table):
+    #: The PAVD that the trees gain in the growing season, in place of the plots' mean.
     k: float | None = Field(default=None, allow_inf_nan=False)
-    spread: NonNegativeFloat | None = None  # k's standard deviation, where no plots give it.
-    most_spread: PositiveFloat = 0.5  # Of the signal.
+    spread: NonNegativeFloat | None = None  #: k's standard deviation, where no plots give it.
+    #: The map is withheld if k's spread is over this share of the signal.
+    most_spread: PositiveFloat = 0.5
 
 
 class UnderstoryRecipe(Recipe):
-    source: Source
-    gedi: Gedi
-    growing: Season | None = None
-    dormant: Season | None = None
-    plots: Plots | None = None
-    mask: Mask | None = None
-    sample: Sampling = Sampling()
-    model: ModelOptions = ModelOptions()
-    understory: Understory = Understory()
+    source: Source  #: The imagery: by default Sentinel-2, as a median with cubic resampling.
+    gedi: Gedi  #: The lidar footprints. For the understory map, `profile` is "pai_z" by default.
+    growing: Season | None = None  #: The growing season.
+    dormant: Season | None = None  #: The dormant season. The understory map needs both.
+    plots: Plots | None = None  #: Field plots, which give k and check the map.
+    mask: Mask | None = None  #: Where the forest is.
+    sample: Sampling = Sampling()  #: How the imagery is sampled at the footprints.
+    model: ModelOptions = ModelOptions()  #: Each season's model.
+    understory: Understory = Understory()  #: The trees' own seasonal gain, k.
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
