@@ -27,7 +27,8 @@ class ModelOptions(options_of(IndexForecaster, without=["test_share"])):  # type
 
 class Holdout(Table):
     years: PositiveFloat = 3  #: The last years, on which nothing is trained or tuned.
-    share: Annotated[float, Field(ge=0, le=0.5)] = 0.2  #: The share of the blocks of pixels.
+    #: The share of the blocks of pixels that is held out in all years.
+    share: Annotated[float, Field(ge=0, le=0.5)] = 0.2
     #: The other feature sets to score. By default, all that the inputs allow.
     compare: list[FeatureSet] | None = None
 

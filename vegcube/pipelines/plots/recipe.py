@@ -46,7 +46,7 @@ KrigingOptions: Any = options_of(Kriging)
 class Columns(Table):
     """A table, and those of its columns that are predictors."""
 
-    files: Located
+    files: Located  #: A CSV, Excel or vector file.
     predictors: Sequence[str] = ()  #: The columns to predict from, of numbers or of text.
     categories: Sequence[str] = ()  #: The predictors whose numbers are classes.
     angles: Sequence[str] = ()  #: The predictors in degrees. One named aspect needs no listing.

@@ -20,7 +20,8 @@ ModelOptions: Any = options_of(NdviSimulator)
 
 class Holdout(Table):
     years: PositiveInt = 2  #: The last years that have both weather and NDVI.
-    share: Annotated[float, Field(ge=0, le=0.5)] = 0.2  #: The share of the blocks of pixels.
+    #: The share of the blocks of pixels that is held out in all years.
+    share: Annotated[float, Field(ge=0, le=0.5)] = 0.2
 
 
 class Scenario(WeatherSource):

@@ -59,7 +59,7 @@ class Gedi(GediOptions):
 class Plots(PlotOptions):
     """Field plots, and their columns of PAI."""
 
-    files: Located
+    files: Located  #: A CSV, Excel or vector file.
     growing: str = "tree_pai_growing"  #: The column of the tree layer's PAI in the growing season.
     dormant: str = "tree_pai_dormant"  #: The column of the tree layer's PAI in the dormant season.
     #: The column of the understory's PAI in the growing season, if there is one.
@@ -67,8 +67,7 @@ class Plots(PlotOptions):
 
 
 class Mask(Source):
-    #: The classes that count. Without them, the map holds shares from 0 to 1.
-    classes: list[int] | None = None
+    classes: list[int] | None = None  #: The codes of forest. By default, all but 0.
 
 
 class Sampling(Table):
@@ -86,7 +85,8 @@ class Sampling(Table):
 
 
 class ModelOptions(options_of(StructureModel)):  # type: ignore[misc]
-    block_size: PositiveFloat | None = None  # Metres.
+    #: The side of a spatial block in metres. By default, an eighth of the footprints' extent.
+    block_size: PositiveFloat | None = None
 
     @property
     def keywords(self) -> dict[str, Any]:
