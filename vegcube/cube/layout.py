@@ -31,6 +31,7 @@ Chunks = dict[Hashable, int]
 Region = Mapping[Hashable, slice]
 
 _DATES_PER_CHUNK = 32
+_LONG_RECORD = 4096  # Its tiles are so narrow that files of 32 dates would be tiny and countless.
 _LARGEST_SIDE = 256
 _TILE_BYTES = 2**26  # A new tile's history. Larger tiles measure slower, and share out worse.
 _LEVEL = 1  # Higher levels of LZ4 take longer and gain almost nothing on measurements.
@@ -48,9 +49,10 @@ def choose_chunks(sizes: Mapping[Hashable, int]) -> Chunks:
     chunks = {name: side if name in ("y", "x") else spare for name in sizes}
     if {"y", "x"} <= set(sizes) and 4 * (thin := max(1, min(sizes["y"], sizes["x"]))) <= side:
         chunks["y"] = chunks["x"] = side * 2 ** int(math.log2(side / thin))  # As many pixels.
+    step = _DATES_PER_CHUNK * (4 if dates > _LONG_RECORD else 1)
     for name, size in sizes.items():
         if name == "time" or str(name).endswith("_time"):
-            chunks[name] = math.ceil(size / max(1, math.ceil(size / _DATES_PER_CHUNK)))
+            chunks[name] = math.ceil(size / max(1, math.ceil(size / step)))
     return {name: max(1, min(chunk, sizes[name])) for name, chunk in chunks.items()}
 
 

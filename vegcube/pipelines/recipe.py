@@ -256,10 +256,11 @@ class Recipe(Table):
     meanings: ClassVar[Mapping[str, str]] = {}  # By role, what the job calls an input's variable.
 
     def input_tables(self) -> list[Any]:
-        """The tables that name files or a catalogue."""
+        """The tables that name files or a catalogue, but for zones, which no model learns from."""
         tables = (
             table
-            for _, value in self
+            for name, value in self
+            if name != "zones"
             for table in (value if isinstance(value, list | tuple) else [value])
         )
         return [
