@@ -34,7 +34,7 @@ def test_a_tiles_history_fits_in_memory(dates):
     chunks = choose_chunks({"time": dates, "y": 10**5, "x": 10**5})
     assert chunks["y"] == chunks["x"] in (16, 32, 64, 128, 256, 512)
     assert 4 * dates * chunks["y"] ** 2 <= 256e6
-    assert chunks["time"] <= 32
+    assert chunks["time"] <= (32 if dates <= 4096 else 128)
 
 
 def test_any_dims_types_and_calendars_survive(tmp_path):

@@ -38,5 +38,5 @@ def test_a_stressed_share_is_ranked_only_if_it_stands_out(shares, expected):
     ],
 )
 def test_only_an_amount_for_an_area_gets_totals(keys, hectares, units):
-    plots = Plots(path="plots.csv", target="value", **keys)
+    plots = Plots(files="plots.csv", target="value", **keys)
     assert (plots.hectares, plots.total_units) == (hectares, units)

@@ -1,7 +1,9 @@
+import geopandas
 import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import shapely
 import xarray as xr
 
 import vegcube as vc
@@ -196,6 +198,15 @@ def test_new_data_reuses_the_model_until_retraining_is_asked_for(plain, inputs, 
     np.testing.assert_array_equal(kept, expected)
     retrained = vc.run(growing | {"retrain": True}).result.forecast.sel(time=expected.time)
     assert not np.array_equal(retrained, kept, equal_nan=True)
+
+
+def test_zones_are_added_without_fitting_again(plain, tmp_path):
+    area = vc.run(plain).cube.rio.transform_bounds("EPSG:4326")
+    zones = geopandas.GeoDataFrame({"name": ["All"]}, geometry=[shapely.box(*area)], crs=4326)
+    zones.to_file(tmp_path / "zones.gpkg")
+    output = vc.run(plain | {"zones": {"files": tmp_path / "zones.gpkg"}})
+    assert output.record["tasks"]["fit"]["done"] == 0
+    assert set(table(output, "zones").name) == {"All"}
 
 
 def test_a_saved_model_refuses_other_periods(full, output):

@@ -226,6 +226,8 @@ class _Writer:
     arrays: Mapping[Hashable, Array]
     earlier: dict[str, Any] | None  # The receipt of the chunks that it replaces.
 
+    __name__ = "write"  # Dask would otherwise name each task by its long repr.
+
     def __call__(self) -> dict[str, dict[str, Any]]:
         task = self.task
         outcome = self._update(self.earlier) if self.earlier else task.work()
