@@ -13,8 +13,8 @@ from benchmarks.timing import best_time, compare
 from benchmarks.trends import all_pairs_trend
 
 NDVI, RELIABILITY = "250m_16_days_NDVI", "250m_16_days_pixel_reliability"
-# The peer fills every gap and knows only the textbook test, so the job is asked for the same.
-LIKE_THE_PEER = '[smooth]\nmax_gap = 1000\n[trend]\ntest = "original"'
+# The peer fills every gap, steadies nothing and knows only the textbook test.
+LIKE_THE_PEER = '[smooth]\nmax_gap = 1000\nsteady = false\n[trend]\ntest = "original"'
 
 
 def trends(block, time):

@@ -326,7 +326,7 @@ def test_sensors_from_two_catalogues_keep_their_quality_weights(tmp_path):
         {"job": "monitor", "output": tmp_path / "out", "source": source, "smooth": options}
     )
     whole = vc.open_stac(write_catalog(tmp_path / "all", cube), "MOD13Q1", bands=["ndvi", "weight"])
-    expected = vc.smooth(whole, **options).ndvi
+    expected = vc.smooth(whole, steady=True, **options).ndvi
     np.testing.assert_allclose(output.result.smoothed, expected, atol=1e-6)
 
 

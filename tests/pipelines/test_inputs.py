@@ -85,3 +85,13 @@ def test_years_are_not_smoothed_into_trends(tmp_path):
     result = vc.run({"job": "monitor", "output": tmp_path / "out", "source": source}).result
     np.testing.assert_array_equal(result.smoothed, noise)
     assert float((abs(result.category) == 2).mean()) < 0.07
+
+
+def test_the_last_date_of_an_unchanging_record_is_no_drought(tmp_path):
+    dates = pd.date_range("2005", "2020-12", freq="MS")
+    course = 0.45 + 0.25 * np.sin(dates.dayofyear.values / 58.1)[:, None, None]
+    ndvi = np.random.default_rng(0).normal(course, 0.05, (len(dates), 40, 40)).astype("float32")
+    source = {"files": write(tmp_path / "ndvi.tif", ndvi), "dates": list(dates)}
+    vci = vc.run({"job": "monitor", "output": tmp_path / "out", "source": source}).result.vci
+    stressed = (vci[11::12] < 40).mean(["y", "x"]).values
+    assert stressed[-1] == pytest.approx(np.median(stressed), abs=0.06)

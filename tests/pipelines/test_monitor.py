@@ -209,7 +209,7 @@ def test_a_cloudy_last_date_is_not_passed_off_as_current(tmp_path):
 
 def test_options_reach_their_steps_and_text_stays_text(recipe):
     steps = {
-        "smooth": {"window": "90D", "period": "month"},
+        "smooth": {"window": "90D", "period": "month", "steady": False},
         "vci": {"extremes": "absolute"},
         "trend": {"interval": True, "months": [1, 2, 3]},
     }

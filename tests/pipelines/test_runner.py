@@ -147,10 +147,7 @@ def test_lost_chunks_are_made_again_and_damaged_ones_are_named(recipe, tmp_path)
         vc.run(recipe)
 
 
-def test_a_default_that_is_written_out_is_something_new(recipe, tmp_path):
-    area = shapely.box(*vc.run(recipe).cube.rio.transform_bounds("EPSG:4326"))
-    geopandas.GeoSeries([area], crs=4326).to_file(tmp_path / "zones.geojson")
-    recipe["zones"] = {"files": tmp_path / "zones.geojson"}  # They make steadying the default.
+def test_a_default_that_is_written_out_is_something_new(recipe):
     assert "provisional" in vc.run(recipe).result.coords
     assert "provisional" not in vc.run(recipe | {"smooth": {"steady": False}}).result.coords
 

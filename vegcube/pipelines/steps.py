@@ -23,7 +23,7 @@ VciOptions: Any = options_of(vci)
 
 class IndexRecipe(Recipe):
     source: Source  #: The record of an index, by default NDVI.
-    #: Gap filling and smoothing. In a bulletin, `steady` is on by default.
+    #: Gap filling and smoothing. For the monitor job, `steady` is on by default.
     smooth: SmoothOptions = SmoothOptions()
     #: The Vegetation Condition Index. Here its `reference` is always a span; for the simulate job,
     #: it is by default the training years.

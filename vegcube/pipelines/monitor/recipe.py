@@ -175,10 +175,9 @@ class MonitorRecipe(IndexRecipe):
             step for step in ("anomaly", "drought_events", "seasons") if getattr(self, step)
         ]
         steps = super().steps() | {step: getattr(self, step).given() for step in running}
-        # A bulletin is about the latest dates.
-        steps["smooth"].setdefault("steady", bool(self.zones))
         if cube and self.smooth.method == "savgol" and "window" not in steps["smooth"]:
             steps["smooth"] = _smoothing_for(cube) | steps["smooth"]
+        steps["smooth"].setdefault("steady", True)  # The headline is about the latest date.
         for step in {"tci", "anomaly"} & set(steps) if self.vci.reference else ():
             steps[step].setdefault("reference", self.vci.reference)
         if self.vci3m or self.zones or self.drought_events:
@@ -199,7 +198,7 @@ def _smoothing_for(cube: xr.Dataset) -> dict[str, Any]:
     period = Period.infer(time)
     # Smoothing across years would hide droughts, and make noise pass the test for a trend.
     if period.per_year == 1:
-        return {"window": 1, "order": 0}
+        return {"window": 1, "order": 0, "steady": False}
     # Where most periods have no scene, seven of them would hold little but filled gaps.
     seen = time.difference(pd.DatetimeIndex(cube.attrs.get("missing_periods", [])))
     step = min(usual_step(elapsed(seen)), _LONGEST_STEP)
