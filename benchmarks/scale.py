@@ -50,11 +50,12 @@ def workers(folder):
 
 def update(folder):
     catalog = write_record(folder / "source", 768)
-    first = run(catalog, folder / "out", more='time = "2005/2024-12-17"')[0]
-    later, again = (run(catalog, folder / "out")[0] for _ in range(2))
+    pinned = '[vci]\nreference = "2005/2020"'  # As in the recipe from `vegcube init`.
+    first, _, record = run(catalog, folder / "out", more=f'time = "2005/2024-12-17"\n{pinned}')
+    (later, _, updated), (again, *_) = (run(catalog, folder / "out", more=pinned) for _ in range(2))
     print(
         f"1.1 GB: {first:.1f} s at first, {later:.1f} s with one more date ({later / first:.0%}), "
-        f"{again:.1f} s with nothing new"
+        f"{again:.1f} s with nothing new\n{record['timings']}\n{updated['timings']}"
     )
 
 

@@ -173,5 +173,8 @@ def _matches(flags: NDArray, fields: dict[str, tuple[int, ...]]) -> NDArray[np.b
         if bits != "value":
             first, last = int(bits.partition("-")[0]), int(bits.rpartition("-")[2])
             field = (flags.view(f"u{flags.itemsize}") >> first) & (2 ** (last - first + 1) - 1)
-        matches &= functools.reduce(np.logical_or, (field == value for value in allowed), np.False_)
+        found = np.zeros_like(matches)
+        for value in allowed:  # For a few values, this is far quicker than np.isin.
+            found |= field == value
+        matches &= found
     return matches

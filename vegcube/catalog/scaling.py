@@ -82,6 +82,8 @@ def as_flags(numbers: NDArray, packing: Packing, band: Band) -> NDArray:
     limits = np.iinfo(band.dtype)
     low, high = max(band.valid[0], limits.min), min(band.valid[1], limits.max)
     nodata = () if np.isfinite(band.valid[1]) else packing.nodata
+    if numbers.dtype.kind != "f":  # A fill next to the range needs no replacing.
+        low, high = low - (band.missing == low - 1), high + (band.missing == high + 1)
     if not nodata and low <= numbers.min() and numbers.max() <= high:
         return numbers.astype(band.dtype, copy=False)
     flags = np.full(numbers.shape, band.missing, band.dtype)

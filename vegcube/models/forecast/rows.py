@@ -67,9 +67,9 @@ def survey(
 
 def can_forecast(series: NDArray, design: Design) -> NDArray[np.bool_]:
     """Where a pixel had been seen by the time that the forecast is made."""
-    seen = np.isfinite(series)
-    first = np.where(seen.any(0), seen.argmax(0), len(series))
-    return np.arange(len(series))[:, None, None] >= first + design.horizon
+    # Counted from the end, the first date is a maximum, which NumPy finds much faster than argmax.
+    remaining = np.arange(len(series), 0, -1, np.int32)[:, None, None]
+    return remaining <= (remaining * np.isfinite(series)).max(0) - design.horizon
 
 
 def _count_rows(series: NDArray, design: Design) -> NDArray[np.int32]:
