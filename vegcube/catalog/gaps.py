@@ -1,6 +1,5 @@
 """What a source lacks, in sentences: whole periods, tiles, its start and its end."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -31,15 +30,10 @@ def on_periods(days: pd.DatetimeIndex, calendar: Period) -> list[str]:
 
 def on_tiles(dates: pd.DatetimeIndex, tiles: Sequence[Hashable], calendar: Period) -> list[str]:
     """For a product whose every tile should come every period; each scene has a date and a tile."""
-    found = defaultdict(set)
-    for start, tile in zip(calendar.start(dates), tiles, strict=True):
-        found[start].add(tile)
-    most = max(map(len, found.values()))
-    if not (partial := sorted(start for start, some in found.items() if len(some) < most)):
+    found = pd.Series(tiles, calendar.start(dates), object).groupby(level=0).nunique()
+    if (partial := found.index[found < found.max()]).empty:
         return []
-    return [
-        f"Some of the {most} tiles are absent in {_in_words(pd.DatetimeIndex(partial), calendar)}."
-    ]
+    return [f"Some of the {found.max()} tiles are absent in {_in_words(partial, calendar)}."]
 
 
 def on_ends(days: pd.DatetimeIndex, span: Span, calendar: Period) -> list[str]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -79,8 +80,9 @@ def identify(scene: Scene, properties: Mapping[str, Any], product: Product | Non
 
 def stamp_of(path: str) -> str:
     """What changes when a local file, or anything in a local store, is written again."""
-    paths = Path(path).rglob("*") if Path(path).is_dir() else [Path(path)]
-    files = [path.stat() for path in paths if path.is_file()]
+    # A catalogue may name a million files, and making a Path takes longer than asking the disk.
+    paths = map(str, Path(path).rglob("*")) if os.path.isdir(path) else [path]  # noqa: PTH112
+    files = list(map(os.stat, filter(os.path.isfile, paths)))
     latest = max((file.st_mtime_ns for file in files), default=0)
     return f"{sum(file.st_size for file in files)} {latest}"
 

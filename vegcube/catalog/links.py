@@ -23,8 +23,8 @@ def links(document: Mapping[str, Any], *relations: str) -> Iterator[str]:
     return (link["href"] for link in document.get("links", ()) if link.get("rel") in relations)
 
 
-def local_path(href: str) -> Path:
-    return Path(url2pathname(urlsplit(href).path) if href.startswith("file://") else href)
+def local_path(href: str) -> str:
+    return url2pathname(urlsplit(href).path) if href.startswith("file://") else href
 
 
 def resolve(href: str, home: str) -> str:
@@ -36,7 +36,8 @@ def resolve(href: str, home: str) -> str:
     if is_remote(href):
         return href
     if not is_remote(home):
-        return os.path.abspath(Path(home).parent / local_path(href))  # noqa: PTH100 (keeps links)
+        folder = os.path.dirname(home)  # noqa: PTH120 (pathlib is slow on a million assets)
+        return os.path.abspath(os.path.join(folder, local_path(href)))  # noqa: PTH100, PTH118
     if href.startswith("/vsi") or urlsplit(href).scheme:
         raise InputError(
             f"{redact(home)} points at the local file {redact(href)}. A remote catalogue may "

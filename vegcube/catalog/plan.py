@@ -150,8 +150,9 @@ class Plan:
         sentences = gaps.on_periods(self.days, calendar)
         if self.reader.decoder.product.tile_pixels:
             dates = pd.DatetimeIndex([scene.date for scene in self.scenes])
-            corners = [np.round(grid.affine @ (0, 0), 1).tobytes() for grid in self._grids.values()]
-            sentences += gaps.on_tiles(dates, corners, calendar)
+            corners = {id(one): np.round(one.affine @ (0, 0), 1).tobytes() for one in self._sources}
+            tiles = [corners[id(grid)] for grid in self._grids.values()]
+            sentences += gaps.on_tiles(dates, tiles, calendar)
         return sentences + gaps.on_ends(self.days, self.span, calendar)
 
     def blocks(self, chunks: Chunks, most_pixels: float = math.inf) -> Iterator[Block]:
@@ -197,7 +198,12 @@ class Plan:
         area = block.outline and (block.outline.geometry.wkb_hex, block.outline.touching)
         place = fingerprint(self._settings, chunks, block.window, block.dates.start, area)
         # Scenes hold their dates, and a date without any is the same whatever it is called.
-        return ByDate(place, [_stamp(date) for date in block.days])
+        return ByDate(place, self._stamps(block.days))
+
+    @functools.cached_property
+    def _stamps(self) -> Callable[..., list[str]]:
+        """Gives each date's fingerprint. Many windows lie on the same scenes, and share these."""
+        return functools.cache(lambda dates: [_stamp(date) for date in dates])
 
     @functools.cached_property
     def _settings(self) -> str:
@@ -250,20 +256,18 @@ class Plan:
         return ranked
 
     @functools.cached_property
-    def _dates_on(self) -> Callable[[tuple[int, ...]], list[list[list[Scene]]]]:
+    def _dates_on(self) -> Callable[[tuple[int, ...]], Sequence[Sequence[Day]]]:
         """Gives each date's days, and each day's scenes on some source grids, best first."""
 
         @functools.cache
-        def dates_on(grids: tuple[int, ...]) -> list[list[list[Scene]]]:
-            dates: list[list[list[Scene]]] = [
-                [] for _ in range(1 if self.is_static else len(self.time))
-            ]
+        def dates_on(grids: tuple[int, ...]) -> Sequence[Sequence[Day]]:
+            dates: list[tuple[Day, ...]] = [()] * (1 if self.is_static else len(self.time))
             ranked = sorted(entry for grid in grids for entry in self._ranked[grid])
             for (place, _), day in itertools.groupby(
                 ranked, lambda entry: (entry[1], entry[2].date)
             ):
-                dates[place].append([scene for _, _, scene in day])
-            return dates
+                dates[place] += (tuple(scene for _, _, scene in day),)
+            return tuple(dates)
 
         return dates_on
 

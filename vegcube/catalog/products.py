@@ -15,6 +15,7 @@ from vegcube.cube.periods import Period
 UNUSABLE, MARGINAL, GOOD = range(3)  # Ranks of quality; a pixel's weight is half its rank.
 
 BitField = Annotated[str, StringConstraints(pattern=r"^(value|\d+(-\d+)?)$")]
+_Keys = tuple[tuple[str, tuple[str, ...]], ...]  # Bands' names, with the words that stand for them.
 
 
 class Band(Table):
@@ -126,27 +127,16 @@ class Product(Declaration):
         >>> Product.of("MOD13Q1").band_in("_250m_16_days_pixel_reliability")
         ('reliability', 0)
         """
-        said = words(text)
-        found = [
-            (len(key), start + len(key), name)
-            for name, key in self._keys
-            if key[0] in said
-            for start in range(len(said))
-            if said[start : start + len(key)] == key
-        ]
-        if not found:
-            return None
-        _, end, name = max(found)
-        return name, len(said) - end
+        return _band_in(text, self._keys)
 
     @functools.cached_property
-    def _keys(self) -> list[tuple[str, tuple[str, ...]]]:
-        return [
+    def _keys(self) -> _Keys:
+        return tuple(
             (name, words(key))
             for name, band in self.bands.items()
             if band.source is None
             for key in (name, *band.keys, *filter(None, [band.alias]))
-        ]
+        )
 
 
 def product_named_in(texts: Iterable[str]) -> set[str]:
@@ -164,6 +154,22 @@ def _product_words() -> dict[str, str]:
 def words(text: str) -> tuple[str, ...]:
     """A name's words, however they are joined or capitalised."""
     return tuple(re.findall(r"[^\W_]+", text.lower()))
+
+
+@functools.lru_cache(maxsize=256)  # Every item of a collection has the same keys.
+def _band_in(text: str, keys: _Keys) -> tuple[str, int] | None:
+    said = words(text)
+    found = [
+        (len(key), start + len(key), name)
+        for name, key in keys
+        if key[0] in said
+        for start in range(len(said))
+        if said[start : start + len(key)] == key
+    ]
+    if not found:
+        return None
+    _, end, name = max(found)
+    return name, len(said) - end
 
 
 def _matches(flags: NDArray, fields: dict[str, tuple[int, ...]]) -> NDArray[np.bool_]:

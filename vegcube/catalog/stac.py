@@ -65,7 +65,7 @@ def _provider_of(source: Any) -> Provider | None:
         return None
     if is_remote(href := os.fspath(source)):
         return Provider.serving(href)
-    path = local_path(href).expanduser().absolute()
+    path = Path(local_path(href)).expanduser().absolute()
     for root in path, path / "catalog.json", path / "collection.json", path / "item.json":
         if root.is_file():
             return Provider(url=str(root))

@@ -29,11 +29,12 @@ from vegcube.cube.tasks import run_tasks
 from vegcube.cube.tile_reader import Stored, TileReader
 
 _CHUNKS = f"{PRIVATE}/chunks.json"
+_ENCODER = json.JSONEncoder(sort_keys=True, default=str)
 
 
 def fingerprint(*parts: object) -> str:
     """A name for whatever these JSON-like values describe."""
-    text = json.dumps([FORMAT_VERSION, parts], sort_keys=True, default=str)
+    text = _ENCODER.encode([FORMAT_VERSION, parts])
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 

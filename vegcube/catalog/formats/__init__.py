@@ -1,8 +1,8 @@
 """File formats. Each opens a file as its rasters by name, still in their stored numbers."""
 
+import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 import obstore.exceptions
@@ -27,7 +27,8 @@ SUFFIXES = {*_IMAGES, *_FROM_DISK, ".zarr"}
 
 
 def suffix_of(href: str) -> str:
-    return PurePosixPath(urlsplit(href).path if is_remote(href) else href).suffix.lower()
+    path = urlsplit(href).path if is_remote(href) else href
+    return posixpath.splitext(path.rstrip("/"))[1].lower()
 
 
 def is_container(href: str) -> bool:

@@ -68,7 +68,7 @@ def survey(
 def can_forecast(series: NDArray, design: Design) -> NDArray[np.bool_]:
     """Where a pixel had been seen by the time that the forecast is made."""
     # Counted from the end, the first date is a maximum, which NumPy finds much faster than argmax.
-    remaining = np.arange(len(series), 0, -1, np.int32)[:, None, None]
+    remaining = np.arange(len(series), 0, -1, dtype=np.int32)[:, None, None]
     return remaining <= (remaining * np.isfinite(series)).max(0) - design.horizon
 
 
