@@ -96,7 +96,9 @@ def whittaker(gaps):
 def main():
     for gaps in 0.0, 0.2:
         whittaker(gaps)
-    precipitation()
+    # Their running sums leave dry spells just under zero, which xclim's fit refuses.
+    with xr.set_options(use_bottleneck=False, use_numbagg=False):
+        precipitation()
     zones()
 
 
