@@ -36,7 +36,8 @@ def resolve(href: str, home: str) -> str:
     if is_remote(href):
         return href
     if not is_remote(home):
-        folder = os.path.dirname(home)  # noqa: PTH120 (pathlib is slow on a million assets)
+        # pathlib would follow links, and is slow on a million assets.
+        folder = os.path.dirname(home)  # noqa: PTH120
         return os.path.abspath(os.path.join(folder, local_path(href)))  # noqa: PTH100, PTH118
     if href.startswith("/vsi") or urlsplit(href).scheme:
         raise InputError(

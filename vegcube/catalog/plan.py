@@ -261,13 +261,13 @@ class Plan:
 
         @functools.cache
         def dates_on(grids: tuple[int, ...]) -> Sequence[Sequence[Day]]:
-            dates: list[tuple[Day, ...]] = [()] * (1 if self.is_static else len(self.time))
+            dates: list[list[Day]] = [[] for _ in range(1 if self.is_static else len(self.time))]
             ranked = sorted(entry for grid in grids for entry in self._ranked[grid])
             for (place, _), day in itertools.groupby(
                 ranked, lambda entry: (entry[1], entry[2].date)
             ):
-                dates[place] += (tuple(scene for _, _, scene in day),)
-            return tuple(dates)
+                dates[place].append(tuple(scene for _, _, scene in day))
+            return tuple(map(tuple, dates))  # `_stamps` looks them up.
 
         return dates_on
 
